@@ -1,0 +1,1 @@
+"""Time pyprep's public calls beside its peers: ``python -m benchmarks --help``."""
