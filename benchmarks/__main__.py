@@ -68,6 +68,7 @@ def main() -> int:
             measured = _measure(runner, suite, arguments.only, rows)
             for line in report.table(suite, measured):
                 print(line, flush=True)
+    print("\nA dash for a peer: none was present, accurate and fast enough to time.")
     libraries = pool.versions | pool.absent
     print("\n" + "\n".join(f"- {name}: {state}" for name, state in libraries.items()))
     if arguments.json:

@@ -108,6 +108,8 @@ class Calibration:
         found = self._search(peer, lambda tol: run(first, tol, margin), margin * target)
         if not self.passes(peer, found):
             self.abandoned[str(peer)] = found.get("failure", "inaccurate")
+            if found.get("failure") == "absent":  # It may be repaired later.
+                del self.settings[str(peer)]
             return
         self.abandoned.pop(str(peer), None)
         self.settings[str(peer)].append(found)

@@ -52,7 +52,7 @@ def method_case(
     goal: float,
     peers: Sequence[Peer] = WITH_INTELEX,
     *,
-    rtol: float | None = None,
+    rtol: float = 0,
     one_row: bool = False,
     fit_rows: int | None = None,
 ) -> Case:
@@ -73,7 +73,7 @@ def method_case(
         return lambda: bound(X)
 
     call = f"{title}.{method}" + (" one row" if one_row else "")
-    rtol = rtol or (1e-2 if table.dtype == "float32" else 1e-6)
+    rtol = max(rtol, 1e-2 if table.dtype == "float32" else 1e-6)
     return Case(call, table, prepare, digest, goal, peers, rtol)
 
 

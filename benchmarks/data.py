@@ -43,7 +43,7 @@ class Table:
         traits = [self.label or f"{self.rows}x{self.columns}"]
         if self.source == "flat":
             traits.append("flat")
-        if self.classes > 2:
+        if self.classes > 2 and not self.label:
             traits.append(f"{self.classes} classes")
         traits += [t for t in (self.dtype, self.layout) if t not in ("float64", "C")]
         return " ".join(traits)

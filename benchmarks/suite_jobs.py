@@ -128,7 +128,8 @@ def _on_cluster(prepare: Prepare) -> Prepare:
         def finished_call() -> Any:
             result = call()
             if isinstance(result, da.Array):
-                wait(result := result.persist())
+                # Nothing stays on the workers, where a repeat would find it.
+                return result.map_blocks(lambda block: block[:100].copy()).compute()
             return result
 
         return finished_call

@@ -93,7 +93,8 @@ def _draw_cases(draw: _Draw) -> Iterator[Case]:
         table = draw.table(2e6)
         yield truncated_svd_case(table, draw.components(table), method)
     for batch in (None, draw.size(50, 1000)):
-        table = draw.table(1e6, _DENSE, max_columns=500)
+        # On a flat spectrum scikit-learn is too far off to be the reference.
+        table = draw.table(1e6, _DENSE, max_columns=500).but(source="decaying")
         yield incremental_case(table, min(draw.components(table), 20), batch)
     for l1_ratio in (0, 0, 0.5, 1, 1):
         table = draw.table(5e5, classes=(2, 2, 3, 8))

@@ -50,11 +50,12 @@ def _serve(library: Library, request: dict[str, Any], channel: TextIO) -> dict:
     case = cases(request["suite"], request["seed"])[request["case"]]
     data = load(case.table, request["folder"] and Path(request["folder"]))
     options = request["options"]
-    if case.rtol is None and library.name != OURS:
+    weighing = request["suite"] == "memory"
+    if weighing or (case.rtol is None and library.name != OURS):
         loose = options | {"tol": 1e-3} if "tol" in options else options
         case.prepare(library, miniature(case.table), loose)()
     call = case.prepare(library, data, options)
-    if request["suite"] == "memory":
+    if weighing:
         added, result = peak_added_bytes(call)
         reply = {"share": added / data.X.nbytes}
     else:
