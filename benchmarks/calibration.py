@@ -50,6 +50,7 @@ class Calibration:
                 tight = peer.tol and peer.tol * 1e-3
                 reply = attempt(peer, self._most_threads(peer), tight, _MAX_CAP)
                 self.reference = reply.get("answer")
+                self._save()
         if self.reference is None:
             return
         for peer in [*peers, *peers]:  # A late peer may outdate an early one.
