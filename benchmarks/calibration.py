@@ -4,6 +4,7 @@ The search is slow, so its outcome is kept on disk. The stored times are rough a
 only decide who is timed again. Delete the file after changing machine or peers.
 """
 
+import itertools
 import json
 import math
 from collections.abc import Callable, Sequence
@@ -21,6 +22,8 @@ CONTENDER_MARGIN = 1.5
 _SKLEARN_MARGIN = 4  # Leeway for scikit-learn's first result, which has a column.
 _MIN_CAP, _MAX_CAP = 0.3, 180.0
 _MIN_TOL, _MAX_TOL = 1e-13, 1e-1
+# Factors on the starting `tol`, with time caps: solvers can stall at the tighter one.
+_REFERENCE_ATTEMPTS = ((1e-3, 10.0), (1e-1, _MAX_CAP))
 
 Attempt = Callable[[Peer, int, float | None, float], Reply]
 
@@ -45,10 +48,10 @@ class Calibration:
 
     def complete(self, peers: Sequence[Peer], attempt: Attempt) -> None:
         """Calibrate the peers that are new or that a better objective has outdated."""
-        for peer in peers:
+        for peer, (factor, cap) in itertools.product(peers, _REFERENCE_ATTEMPTS):
             if self.reference is None:
-                tight = peer.tol and peer.tol * 1e-3
-                reply = attempt(peer, self._most_threads(peer), tight, _MAX_CAP)
+                tight = peer.tol and peer.tol * factor
+                reply = attempt(peer, self._most_threads(peer), tight, cap)
                 self.reference = reply.get("answer")
                 self._save()
         if self.reference is None:
