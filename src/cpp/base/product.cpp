@@ -1,0 +1,257 @@
+#include "base/product.h"
+
+#include <cstring>
+
+#include "base/host.h"
+#include "base/parallel.h"
+#include "base/simd.h"
+
+namespace pyprep {
+namespace {
+
+using simd::kWidth;
+using simd::Packet;
+using simd::unroll;
+
+// Blocking as in Goto and van de Geijn (2008): a panel of b, three packets wide and kDepth long,
+// stays in L1 while kBlockRows rows of a stream past it from L2.
+constexpr int kPanelPackets = 3;
+constexpr int kStrip = simd::kRegisters >= 32 ? 8 : 4;  // Rows of a against a whole panel.
+constexpr Index kDepth = kWidth<double> >= 8 ? 160 : 256;
+constexpr Index kBlockRows = 96;
+constexpr Index kBlockCols = 1008;
+constexpr Index kNoDiagonal = std::numeric_limits<Index>::min() / 2;
+
+template <class T>
+constexpr Index kPanel = kPanelPackets * kWidth<T>;
+
+template <class T>
+using Buffer = Eigen::Matrix<T, Eigen::Dynamic, 1>;
+
+// Rows of the left operand, where they lie or packed in strips of kStrip interleaved rows.
+template <class T>
+struct Left {
+  const T* data;
+  Index strip_stride, row_stride, step;
+
+  const T* row(Index i) const { return data + i / kStrip * strip_stride + i % kStrip * row_stride; }
+};
+
+// Adds the product of up to Rows rows of a, from `first`, and one panel of b into c.
+template <int Rows, int Packets, class T>
+EIGEN_DONT_INLINE void multiply_tile(Strided<double> c, const Left<T>& a, Index first,
+                                     Strided<const T> b) {
+  constexpr int kCols = Packets * kWidth<T>;
+  const T* rows[Rows];
+  Packet<T> sums[Rows][Packets];
+  unroll<Rows>([&](auto i) {
+    const Index row = std::min<Index>(i, c.rows - 1);  // Spare rows repeat the last one.
+    rows[i] = a.row(first + row);
+    unroll<Packets>([&](auto j) { sums[i][j] = simd::broadcast(T{0}); });
+    for (int j = 0; j < kCols; j += 8) simd::prefetch(c.row(row) + j);
+  });
+  const T* right = b.data;
+  const Index step = a.step;
+  for (Index k = 0, at = 0; k < b.rows; ++k, at += step, right += b.row_stride) {
+    Packet<T> panel[Packets];
+    unroll<Packets>([&](auto j) { panel[j] = simd::load(right + j * kWidth<T>); });
+    unroll<Rows>([&](auto i) {
+      const Packet<T> left = simd::broadcast(rows[i][at]);
+      unroll<Packets>([&](auto j) { sums[i][j] = simd::pmadd(left, panel[j], sums[i][j]); });
+    });
+  }
+  T tile[Rows][kCols];
+  unroll<Rows>([&](auto i) {
+    unroll<Packets>([&](auto j) { simd::store(&tile[i][j * kWidth<T>], sums[i][j]); });
+  });
+  for (Index i = 0; i < c.rows; ++i) {
+    double* PYPREP_RESTRICT out = c.row(i);
+    if (c.cols == kCols) {
+      Eigen::Map<Eigen::Array<double, kCols, 1>>{out} +=
+          Eigen::Map<const Eigen::Array<T, kCols, 1>>(tile[i]).template cast<double>();
+    } else {
+      for (Index j = 0; j < c.cols; ++j) out[j] += tile[i][j];
+    }
+  }
+}
+
+template <int Rows, int Packets, class T>
+void multiply_panel(Strided<double> c, const Left<T>& a, Strided<const T> b) {
+  Range{0, c.rows}.in_steps(
+      Rows, [&](Range r) { multiply_tile<Rows, Packets>(c.row_range(r), a, r.begin, b); });
+}
+
+// Copies m into panels of Width columns, each contiguous, and pads the last with zeros.
+template <Index Width, class T>
+void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
+  const Index whole = m.col_stride == 1 ? m.cols / Width * Width : 0;
+  for (Index k = 0; k < m.rows; ++k) {
+    for (Index j = 0; j < whole; j += Width) {
+      std::memcpy(packed + j * m.rows + k * Width, m.row(k) + j, Width * sizeof(T));
+    }
+  }
+  Range{whole, m.cols}.in_steps(Width, [&](Range cols) {
+    T* panel = packed + cols.begin * m.rows;
+    if (cols.size() < Width) std::fill_n(panel, Width * m.rows, T{0});
+    Index j = 0;
+    for (; j + 4 <= cols.size(); j += 4) {
+      const T* from = m.col(cols.begin + j);
+      for (Index k = 0; k < m.rows; ++k) {
+        unroll<4>(
+            [&](auto u) { panel[k * Width + j + u] = from[k * m.row_stride + u * m.col_stride]; });
+      }
+    }
+    for (; j < cols.size(); ++j) {
+      for (Index k = 0; k < m.rows; ++k) panel[k * Width + j] = m(k, cols.begin + j);
+    }
+  });
+}
+
+// y += a x, for a matrix with one unit stride. Returns false if it has none.
+bool multiply_vector(Strided<double> y, View a, View x) {
+  using Stride = Eigen::OuterStride<>;
+  using Step = Eigen::InnerStride<>;
+  Eigen::Map<Vector, 0, Step> out(y.data, y.rows, Step(y.row_stride));
+  const Eigen::Map<const Vector, 0, Step> in(x.data, x.rows, Step(x.row_stride));
+  if (x.row_stride <= 0) return false;
+  if (a.col_stride == 1 && a.row_stride > 0) {
+    const Eigen::Map<const Matrix, 0, Stride> m(a.data, a.rows, a.cols, Stride(a.row_stride));
+    if (x.row_stride == 1) {
+      out.noalias() += m * Eigen::Map<const Vector>(x.data, x.rows);
+    } else {
+      out.noalias() += m * in;
+    }
+  } else if (a.row_stride == 1 && a.col_stride > 0) {
+    const Eigen::Map<const Eigen::MatrixXd, 0, Stride> m(a.data, a.rows, a.cols,
+                                                         Stride(a.col_stride));
+    if (y.row_stride == 1) {
+      Eigen::Map<Vector>(y.data, y.rows).noalias() += m * in;
+    } else {
+      out.noalias() += m * in;
+    }
+  } else {
+    return false;
+  }
+  return true;
+}
+
+// Entry (i, j) of c is wanted only if j >= i + diagonal.
+template <class T>
+void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, Index diagonal) {
+  if constexpr (std::is_same_v<T, double>) {
+    if (c.cols == 1 && multiply_vector(c, a, b)) return;
+    if (c.rows == 1 &&
+        multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
+      return;
+  }
+  // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
+  const bool pack_b =
+      b.col_stride != 1 || b.cols < round_up(c.cols, kWidth<T>) || b.row_stride > 4 * kPanel<T>;
+  const bool pack_a = a.col_stride > 64 && (c.cols > 2 * kPanel<T> || a.col_stride >= 2048);
+  const Index depth = std::min(kDepth, a.cols);
+  Buffer<T> packed_b(pack_b ? depth * round_up(std::min(kBlockCols, c.cols), kPanel<T>) : 0);
+  Buffer<T> packed_a(pack_a ? depth * kBlockRows : 0);
+
+  Range{0, c.cols}.in_steps(kBlockCols, [&](Range cols) {
+    Range{0, a.cols}.in_steps(ceil_div(a.cols, ceil_div(a.cols, kDepth)), [&](Range inner) {
+      if (pack_b) pack<kPanel<T>>(b.block(inner, cols), packed_b.data());
+      Range{0, std::min(c.rows, cols.end - diagonal)}.in_steps(kBlockRows, [&](Range rows) {
+        const auto block = a.block(rows, inner);
+        Left<T> left{block.data, kStrip * a.row_stride, a.row_stride, a.col_stride};
+        if (pack_a) {
+          pack<kStrip>(block.transposed(), packed_a.data());
+          left = {packed_a.data(), kStrip * inner.size(), 1, kStrip};
+        }
+        cols.in_steps(kPanel<T>, [&](Range panel) {
+          const Range wanted{rows.begin, std::min(rows.end, panel.end - diagonal)};
+          if (wanted.size() <= 0) return;
+          auto right = b.block(inner, panel);
+          if (pack_b) {
+            right.data = packed_b.data() + (panel.begin - cols.begin) * inner.size();
+            right.row_stride = kPanel<T>;
+          }
+          const auto out = c.block(wanted, panel);
+          switch (ceil_div(panel.size(), kWidth<T>)) {
+            case 1: return multiply_panel<8, 1>(out, left, right);
+            case 2: return multiply_panel<std::max(kStrip, 6), 2>(out, left, right);
+            default: return multiply_panel<kStrip, kPanelPackets>(out, left, right);
+          }
+        });
+      });
+    });
+  });
+}
+
+}  // namespace
+
+template <class T>
+void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b, Fill fill) {
+  const Index m = c.rows, n = c.cols, depth = a.cols;
+  if (m == 0 || n == 0 || depth == 0) return;
+  const Index diagonal = fill == Fill::kUpper ? 0 : kNoDiagonal;
+  const double term_cost = volume(m, n) * kMultiplyCost<T> + volume(m + n) * kReadCost / 2;
+  if (term_cost * volume(depth) < 100e3) return multiply_serial(c, a, b, diagonal);
+
+  if (volume(m, n) <= 160 * 160 && depth >= 4 * std::max({m, n, kDepth})) {
+    c.eigen() += sum_ranges(Partition(depth, term_cost, volume(m, n), kDepth), [&](Range inner) {
+      Matrix part = Matrix::Zero(m, n);
+      multiply_serial(target(part), a.col_range(inner), b.row_range(inner), diagonal);
+      return part;
+    });
+    return;
+  }
+  // Each tile packs its own operands, so it must be large enough to hide that.
+  const double row_cost = term_cost * volume(depth) / volume(m);
+  const Partition rows(m, row_cost, volume(depth, n) * 0.1, m >= 2 * kBlockRows ? kBlockRows : m);
+  const Partition cols(n, term_cost * volume(depth) / volume(n, rows.count()), 0,
+                       kPanel<T> * (rows.count() > 1 ? 42 : 8));
+  Range{0, depth}.in_steps(16 * kDepth, [&](Range inner) {  // Keeps tasks short.
+    parallel_for(rows.count() * cols.count(), [&](Index task) {
+      const Range r = rows[task / cols.count()];
+      Range s = cols[task % cols.count()];
+      s.begin = std::max(s.begin, r.begin + diagonal);
+      if (s.size() <= 0) return;
+      multiply_serial(c.block(r, s), a.block(r, inner), b.block(inner, s),
+                      diagonal + r.begin - s.begin);
+    });
+  });
+}
+
+template void multiply_add(Strided<double>, Strided<const float>, Strided<const float>, Fill);
+template void multiply_add(Strided<double>, View, View, Fill);
+
+template <class T>
+MatrixOf<T> pad_columns(View b) {
+  MatrixOf<T> padded(b.rows, b.cols == 1 ? 1 : round_up(b.cols, kWidth<T>));
+  padded.leftCols(b.cols) = b.eigen().cast<T>();
+  padded.rightCols(padded.cols() - b.cols).setZero();
+  return padded;
+}
+
+template MatrixOf<float> pad_columns<float>(View);
+template MatrixOf<double> pad_columns<double>(View);
+
+Matrix multiply(View a, View b) {
+  Matrix c = allocate_zeros(a.rows, b.cols, "a matrix product");
+  multiply_add(target(c), a, b);
+  return c;
+}
+
+Matrix gram(View a) {
+  Matrix c = allocate_zeros(a.cols, a.cols, "a Gram matrix");
+  multiply_add(target(c), a.transposed(), a, Fill::kUpper);
+  mirror_upper(c);
+  return c;
+}
+
+void mirror_upper(Matrix& m) {
+  for_ranges(m.rows(), volume(m.rows()), [&](Range rows) {
+    Range{0, rows.end}.in_steps(16, [&](Range cols) {
+      for (Index i = std::max(rows.begin, cols.begin); i < rows.end; ++i) {
+        for (Index j = cols.begin; j < std::min(cols.end, i); ++j) m(i, j) = m(j, i);
+      }
+    });
+  });
+}
+
+}  // namespace pyprep

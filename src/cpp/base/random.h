@@ -1,0 +1,21 @@
+// Random numbers that depend on a counter alone, and so not on threads, platform or order of use.
+#pragma once
+
+#include <cstdint>
+
+namespace pyprep {
+
+// The output function of SplitMix64 (Steele, Lea and Flood, 2014).
+inline std::uint64_t random_bits(std::uint64_t counter) {
+  std::uint64_t z = (counter + 1) * 0x9e3779b97f4a7c15;
+  z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9;
+  z = (z ^ (z >> 27)) * 0x94d049bb133111eb;
+  return z ^ (z >> 31);
+}
+
+// Uniform on [0, 1).
+inline double random_unit(std::uint64_t counter) {
+  return static_cast<double>(static_cast<std::int64_t>(random_bits(counter) >> 11)) * 0x1p-53;
+}
+
+}  // namespace pyprep

@@ -1,0 +1,25 @@
+// Checks, products and rearrangements of compressed sparse matrices.
+#pragma once
+
+#include "base/table.h"
+
+namespace pyprep {
+
+// Throws std::invalid_argument unless every index is in range, and returns whether some cell is
+// stored twice. `capacity` is the length of the index and value arrays. Every other function in
+// the core takes a checked matrix without such cells.
+bool check_structure(const Compressed& m, Index capacity);
+
+// x v, or x' v, for a sparse x. Here and below, v is contiguous and row-major.
+Matrix sparse_product(const Table& x, bool transposed, View v);
+
+// The given rows of x v for a CSR x.
+void sparse_row_product(const Table& x, Range rows, View v, MatrixMap out);
+
+// A float64 CSC copy of the given columns.
+Table sparse_columns(const Table& x, const Indices& columns);
+
+// A float64 CSR copy of a CSC table.
+Table csr_from_csc(const Table& x);
+
+}  // namespace pyprep

@@ -1,0 +1,201 @@
+// Sweeps find which weights are zero and the signs of the others. On correlated columns they then
+// crawl, so they are helped along: by an active-set solve when the Hessian has been formed, and by
+// Anderson extrapolation (Bertrand and Massias, 2021) when it has not.
+#include "glm/coordinate_descent.h"
+
+#include <numeric>
+
+#include "base/parallel.h"
+#include "base/product.h"
+#include "base/random.h"
+#include "linalg/cholesky.h"
+
+namespace pyprep {
+namespace {
+
+constexpr Index kWindow = 5;  // Sweeps between two extrapolations.
+
+class Solver {
+ public:
+  Solver(Quadratic& model, const Vector& gradient, const Vector& weights,
+         const CoordinatePenalty& penalty, const Indices& groups, const DescentOptions& options)
+      : model_(model),
+        gradient_(gradient),
+        penalty_(penalty),
+        groups_(groups),
+        options_(options),
+        diagonal_(model.diagonal() * (1 + options.damping)),
+        result_{weights},
+        x_(result_.weights) {}
+
+  Descent run() {
+    Indices all(x_.size());
+    std::iota(all.begin(), all.end(), 0);
+    double unhelped = 0;  // Nanoseconds of sweeps since the last active-set solve.
+    bool solved = false;
+    while (result_.sweeps < options_.max_sweeps) {
+      check_interrupt();
+      shuffle(all);
+      const double progress = sweep(all);
+      const bool settled = slow(progress);
+      const bool decisive = result_.gain <= options_.decisive_gain;
+      if (settled && (solved || !decisive || !model_.matrix())) {
+        result_.accurate = true;
+        break;
+      }
+      Indices active;
+      std::copy_if(all.begin(), all.end(), std::back_inserter(active),
+                   [&](Index c) { return x_[c] != 0 || !penalty_.stops_at_zero(c); });
+      unhelped += 0.2 * volume(kWindow + 1, length(active), x_.size() + 100);
+      solved = model_.matrix() && (settled || unhelped > cholesky_cost(length(active)));
+      if (solved) {
+        solve_active_set(active);
+        unhelped = 0;
+      } else {
+        sweep_and_extrapolate(active);
+      }
+    }
+    return std::move(result_);
+  }
+
+ private:
+  // The rule of Nash and Sofer (1990): as many sweeps again would add little.
+  bool slow(double progress) const {
+    return progress * volume(result_.sweeps) <= options_.accuracy * result_.gain;
+  }
+
+  double slope(Index c) const { return gradient_[c] + model_.slope(c); }
+
+  // A random order converges much faster than a fixed one when columns are correlated.
+  void shuffle(Indices& order) {
+    for (Index i = length(order) - 1; i > 0; --i) {
+      std::swap(order[i], order[random_bits(draws_++) % (i + 1)]);
+    }
+    if (groups_.empty()) return;
+    std::stable_sort(order.begin(), order.end(),
+                     [&](Index a, Index b) { return groups_[a] < groups_[b]; });
+  }
+
+  double sweep(const Indices& order) {
+    double progress = 0;
+    Index visited = 0;
+    for (const Index c : order) {
+      if (++visited % 256 == 0) check_interrupt();
+      const double h = diagonal_[c], g = slope(c), pull = h * x_[c] - g;
+      const double shrunk = std::max(std::abs(pull) - penalty_.l1[c], 0.0);
+      if (shrunk > 0 && h + penalty_.l2[c] == 0) continue;
+      double to = shrunk > 0 ? std::copysign(shrunk, pull) / (h + penalty_.l2[c]) : 0;
+      to = std::max(to, penalty_.lowest[c]);
+      const double step = to - x_[c];
+      if (step == 0) continue;
+      progress -= step * (g + h * step / 2) + penalty_.change(c, x_[c], to);
+      model_.move(c, step);
+      x_[c] = to;
+    }
+    ++result_.sweeps;
+    result_.gain += progress;
+    return progress;
+  }
+
+  // Moves the given coordinates to `to` if that lowers the model.
+  void try_point(const Indices& active, const Vector& to) {
+    const Vector step = to - x_(active);
+    const auto along = [&] {
+      double sum = 0;
+      for (Index a = 0; a < step.size(); ++a) sum += step[a] != 0 ? step[a] * slope(active[a]) : 0;
+      return sum;
+    };
+    const auto move = [&](double sign) {
+      for (Index a = 0; a < step.size(); ++a) {
+        if (step[a] != 0) model_.move(active[a], sign * step[a]);
+      }
+    };
+    double change = along() / 2;
+    move(1);
+    change += along() / 2;
+    for (Index a = 0; a < step.size(); ++a)
+      change += penalty_.change(active[a], x_[active[a]], to[a]);
+    if (!(change < 0)) return move(-1);
+    x_(active) = to;
+    result_.gain -= change;
+  }
+
+  void sweep_and_extrapolate(const Indices& active) {
+    Matrix iterates(kWindow + 1, length(active));
+    iterates.row(0) = x_(active);
+    for (Index s = 1; s <= kWindow; ++s) {
+      if (slow(2 * sweep(active))) return;
+      iterates.row(s) = x_(active);
+    }
+    const Vector scale = Array(diagonal_(active)).sqrt();
+    const Matrix steps =
+        (iterates.bottomRows(kWindow) - iterates.topRows(kWindow)) * scale.asDiagonal();
+    const Vector mix =
+        Cholesky(gram(view(steps).transposed()), 1e-10).solve(Vector(Vector::Ones(kWindow)));
+    if (!(mix.sum() > 0)) return;
+    Vector to = iterates.bottomRows(kWindow).transpose() * (mix / mix.sum());
+    for (Index a = 0; a < to.size(); ++a) {
+      if (penalty_.stops_at_zero(active[a]) && to[a] * x_[active[a]] <= 0) to[a] = 0;
+    }
+    try_point(active, to);
+  }
+
+  // With the signs fixed the model is a plain quadratic. Walk towards its minimum; when a weight
+  // reaches zero, hold it there, which is a rank-one change to the inverse, and walk on.
+  void solve_active_set(Indices active) {
+    std::sort(active.begin(), active.end());
+    const Index size = length(active);
+    if (size == 0) return;
+    Matrix h = (*model_.matrix())(active, active);
+    h.diagonal() += Vector(penalty_.l2(active));
+    const Cholesky cholesky(h, options_.damping);
+    result_.least_pivot = std::min(result_.least_pivot, cholesky.least_pivot());
+    Vector at = x_(active), downhill(size);
+    for (Index a = 0; a < size; ++a) {
+      const Index c = active[a];
+      downhill[a] = -(slope(c) + std::copysign(penalty_.l1[c], at[a]) + penalty_.l2[c] * at[a]);
+    }
+    Vector step = cholesky.solve(downhill);
+    std::vector<Vector> corrections;
+    Indices held;
+    while (length(held) < std::max<Index>(32, size / 4)) {
+      double reach = 1;
+      Index blocking = -1;
+      for (Index a = 0; a < size; ++a) {
+        if (!penalty_.stops_at_zero(active[a]) || at[a] * step[a] >= 0) continue;
+        if (-at[a] / step[a] < reach) reach = -at[a] / step[blocking = a];
+      }
+      at += reach * step;
+      if (blocking < 0) break;
+      at[blocking] = 0;
+      Vector column = cholesky.solve(Vector(Vector::Unit(size, blocking)));
+      for (const Vector& u : corrections) column -= u[blocking] * u;
+      if (!(column[blocking] > 0)) break;
+      step = (1 - reach) * (step - step[blocking] / column[blocking] * column);
+      corrections.push_back(column / std::sqrt(column[blocking]));
+      held.push_back(blocking);
+      step(held).setZero();
+    }
+    try_point(active, at.cwiseMax(Vector(penalty_.lowest(active))));
+  }
+
+  Quadratic& model_;
+  const Vector& gradient_;
+  const CoordinatePenalty& penalty_;
+  const Indices& groups_;
+  const DescentOptions& options_;
+  Array diagonal_;
+  Descent result_;
+  Vector& x_;
+  std::uint64_t draws_ = 0;
+};
+
+}  // namespace
+
+Descent coordinate_descent(Quadratic& model, const Vector& gradient, const Vector& weights,
+                           const CoordinatePenalty& penalty, const Indices& groups,
+                           const DescentOptions& options) {
+  return Solver(model, gradient, weights, penalty, groups, options).run();
+}
+
+}  // namespace pyprep

@@ -1,0 +1,32 @@
+// Minimises a quadratic plus an elastic-net penalty by coordinate descent.
+#pragma once
+
+#include "glm/penalty.h"
+#include "glm/quadratic.h"
+
+namespace pyprep {
+
+struct DescentOptions {
+  // Stop when what is left to gain is about this share of what has been gained.
+  double accuracy = 1e-2;
+  // A total gain below this may end the whole fit, and is checked with more care.
+  double decisive_gain = 0;
+  Index max_sweeps = 1000;
+  double damping = 1e-13;  // Relative error of a formed Hessian.
+};
+
+struct Descent {
+  Vector weights;
+  double gain = 0;  // By how much the model fell.
+  Index sweeps = 0;
+  bool accurate = false;
+  double least_pivot = 1;  // Of the Hessian on the non-zero weights, if it was factored.
+};
+
+// Minimises gradient'd + d'Hd / 2 + penalty(weights + d). `groups` labels coordinates that are
+// cheaper to visit together.
+Descent coordinate_descent(Quadratic& model, const Vector& gradient, const Vector& weights,
+                           const CoordinatePenalty& penalty, const Indices& groups,
+                           const DescentOptions& options);
+
+}  // namespace pyprep

@@ -1,0 +1,220 @@
+#include "glm/fit.h"
+
+#include <numeric>
+
+#include "base/host.h"
+#include "base/product.h"
+#include "glm/local_objective.h"
+#include "linalg/cholesky.h"
+
+namespace pyprep {
+namespace {
+
+bool centers(const FitOptions& options) {
+  return options.fit_intercept && options.intercept_scaling == 0;
+}
+
+Array factors_of(const FitOptions& options, Index features) {
+  return options.factors.size() ? options.factors : Array(Array::Ones(features));
+}
+
+// Brings each column to unit spread, unless its penalty outweighs that spread.
+Array standard_scale(const Moments& moments, const FitOptions& options) {
+  double l2 = kInfinity;
+  for (const Strength& strength : options.path) l2 = std::min(l2, strength.l2);
+  const Array spread = column_spread(moments, centers(options));
+  const Array floor = (factors_of(options, spread.size()) * l2 / moments[0].weight).sqrt();
+  return (spread > 0).select(1 / spread.max(floor).max(1e-300), 0);
+}
+
+// Converts between the user's models and the solver's standardised weights.
+class Coordinates {
+ public:
+  Coordinates(const Moments& moments, const FitOptions& options)
+      : options_(options),
+        features_(length(moments)),
+        scale_(standard_scale(moments, options)),
+        factors_(factors_of(options, features_)),
+        mean_(Vector::Zero(features_)),
+        variances_(features_ + 1) {
+    for (Index j = 0; centers(options) && j < features_; ++j) mean_[j] = moments[j].mean;
+    variances_ << (column_spread(moments, centers(options)) * scale_).square(), intercept();
+  }
+
+  const Array& scale() const { return scale_; }
+  const Array& variances() const { return variances_; }
+  double intercept() const { return options_.fit_intercept; }
+
+  Penalty penalty(Strength strength) const {
+    const double own = options_.intercept_scaling > 0 ? 1 / options_.intercept_scaling : 0;
+    Penalty penalty{Array(features_ + 1), Array(features_ + 1), options_.positive};
+    const Array reach = factors_ * scale_;
+    penalty.l1 << (reach > 0).select((strength.l1 * reach).min(1e300), 0),
+        own > 0 ? strength.l1 * own : 0;
+    penalty.l2 << (strength.l2 * reach * scale_).min(1e300), strength.l2 * own * own;
+    return penalty;
+  }
+
+  Matrix to_weights(const Matrix& model) const {
+    Matrix weights = model.transpose();
+    auto coef = weights.topRows(features_);
+    if (options_.positive) coef = coef.cwiseMax(0);
+    weights.bottomRows(1) = intercept() * (weights.bottomRows(1) + mean_.transpose() * coef);
+    coef = Vector((scale_ > 0).select(1 / scale_, 0)).asDiagonal() * coef;
+    return weights;
+  }
+
+  // Unpenalised rows of a softmax can be shifted at will, and are made to sum to zero.
+  void write_model(const Matrix& weights, const Penalty& penalty, MatrixMap model) const {
+    const Index outputs = weights.cols();
+    for (Index j = 0; j <= features_; ++j) {
+      const bool free = outputs > 1 && penalty.l1[j] == 0 && penalty.l2[j] == 0;
+      const double shift = free ? weights.row(j).mean() : 0, scale = j < features_ ? scale_[j] : 1;
+      for (Index k = 0; k < outputs; ++k) model(k, j) = (weights(j, k) - shift) * scale + 0.0;
+    }
+    model.col(features_) -= model.leftCols(features_) * mean_;
+    if (outputs > 1 && centers(options_))
+      model.col(features_).array() -= model.col(features_).mean();
+  }
+
+  double largest_pull(const Matrix& gradient) const {
+    const Array pull = gradient.topRows(features_).cwiseAbs().rowwise().maxCoeff();
+    return (factors_ * scale_ > 0).select(pull / (factors_ * scale_), 0).maxCoeff();
+  }
+
+ private:
+  const FitOptions& options_;
+  Index features_;
+  Array scale_, factors_;
+  Vector mean_;
+  Array variances_;
+};
+
+Path solve_path(Objective& objective, const Coordinates& coordinates, const Vector& null_intercepts,
+                const FitOptions& options) {
+  const Index outputs = objective.outputs, size = objective.features + 1;
+  require_memory(size, outputs, 12, "the solver's vectors");
+  Matrix weights = allocate_zeros(size, outputs, "the solver's vectors");
+  if (centers(options) && options.newton.max_iter > 0)
+    weights.bottomRows(1) = null_intercepts.transpose();
+  const auto is_smooth = [&](const Penalty& p) {
+    return p.smooth() && !options.coordinate_descent;
+  };
+  if (options.start.size() > 0) {
+    // A start from other data can be far worse than none, and saturate every row.
+    Matrix warm = coordinates.to_weights(options.start);
+    const Penalty penalty = coordinates.penalty(options.path[0]);
+    if (outputs > 1 && is_smooth(penalty)) warm.colwise() -= Vector(warm.rowwise().mean());
+    objective.move_to(weights);
+    const double cold_value = objective.totals().loss;
+    objective.move_to(warm);
+    if (objective.totals().loss + penalty.value(warm) <= 4 * cold_value ||
+        options.newton.max_iter == 0) {
+      weights = std::move(warm);
+    } else {
+      objective.move_to(weights);
+    }
+  } else {
+    objective.move_to(weights);
+  }
+
+  Path path{allocate(length(options.path) * outputs, size, "the coefficient path"), {}};
+  std::unique_ptr<Stepper> stepper;
+  bool stepper_is_smooth = false;
+  for (const Strength& strength : options.path) {
+    const Penalty penalty = coordinates.penalty(strength);
+    if (!stepper || stepper_is_smooth != is_smooth(penalty)) {
+      stepper_is_smooth = is_smooth(penalty);
+      stepper = stepper_is_smooth ? make_smooth_stepper(objective, coordinates.variances())
+                                  : make_sparse_stepper(objective);
+    }
+    const Index first = length(path.summaries) * outputs;
+    const auto write = [&](const Matrix& w) {
+      const auto model = rows_of(path.models, {first, first + outputs});
+      coordinates.write_model(w, penalty, model);
+      return model;
+    };
+    Monitor monitor;
+    if (options.monitor) {
+      monitor = [&](const NewtonSummary& summary, const Matrix& w) {
+        return options.monitor(summary, [&] { return Matrix(write(w)); });
+      };
+    }
+    path.summaries.push_back(
+        minimize(objective, *stepper, penalty, weights, options.newton, monitor));
+    write(weights);
+  }
+  if (options.path.back().l1 == kInfinity)
+    path.largest_pull = coordinates.largest_pull(objective.gradient());
+  return path;
+}
+
+// With a plain L2 penalty the optimum lies in the span of the rows. If XX' = LL', the n x n table L
+// has the same margins and penalties there, so a wide problem is solved on it instead.
+std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
+                                    const FitOptions& options) {
+  const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
+                     options.factors.size() == 0 && options.start.size() == 0 &&
+                     x.cols > 2 * x.rows;
+  if (!plain || x.rows > 150 * loss.outputs * length(options.path) + 450 || x.rows > 4000)
+    return {};
+  // Rounding in XX' must be far below the penalty.
+  const double trace = moments[0].weight * column_spread(moments, centers(options)).square().sum();
+  for (const Strength& strength : options.path) {
+    if (strength.l1 > 0 || !(trace > 1e-200 && kEpsilon * trace < 1e-5 * strength.l2)) return {};
+  }
+  const Design design = Design::standardized(x, moments, centers(options), Array::Ones(x.cols));
+  const Cholesky cholesky(design.gram<double>(true), 1e-14);
+  const Matrix inverse = cholesky.inverse_factor();
+  const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
+  const auto widen = [&](const Matrix& models) {
+    const Matrix by_row = multiply(view(inverse), view(models.leftCols(x.rows)).transposed());
+    Matrix wide = allocate(models.rows(), x.cols + 1, "the coefficient path");
+    wide.leftCols(x.cols) = design.transposed_times(view(by_row)).transpose();
+    wide.rightCols(1) = models.rightCols(1) - wide.leftCols(x.cols) * design.map().shift.matrix();
+    return wide;
+  };
+  FitOptions inner = options;
+  if (options.monitor) {
+    inner.monitor = [&](const NewtonSummary& summary, const std::function<Matrix()>& model) {
+      return options.monitor(summary, [&] { return widen(model()); });
+    };
+  }
+  Path path = fit_path(small, column_moments(small, loss.weights, Missing::kRefuse), loss, inner);
+  path.models = widen(path.models);
+  return path;
+}
+
+}  // namespace
+
+Path fit_path(const Table& x, const Moments& moments, const Loss& loss, const FitOptions& options) {
+  if (auto path = fit_in_row_span(x, moments, loss, options)) return std::move(*path);
+  const Coordinates coordinates(moments, options);
+  LocalObjective objective(Design::standardized(x, moments, centers(options), coordinates.scale()),
+                           loss, coordinates.intercept());
+  return solve_path(objective, coordinates, loss.null_intercepts(loss.target_summary(x.rows)),
+                    options);
+}
+
+Path fit_remote_path(Index rows, const Moments& moments, const Vector& class_weights,
+                     const FitOptions& options,
+                     const std::function<Evaluation(const Array&, const Matrix&)>& evaluate) {
+  const Coordinates coordinates(moments, options);
+  Loss loss;
+  loss.outputs = class_weights.size() > 2 ? class_weights.size() : 1;
+  RemoteObjective objective(rows, length(moments), loss.outputs,
+                            [&](const Matrix& w) { return evaluate(coordinates.scale(), w); });
+  return solve_path(objective, coordinates, loss.null_intercepts(class_weights), options);
+}
+
+Evaluation evaluate_rows(const Table& x, const Moments& moments, const Loss& loss,
+                         const FitOptions& options, const Array& scale, const Matrix& weights) {
+  LocalObjective objective(Design::standardized(x, moments, centers(options), scale), loss,
+                           options.fit_intercept);
+  objective.move_to(weights);
+  Indices all(weights.size());
+  std::iota(all.begin(), all.end(), 0);
+  return {objective.totals(), objective.gradient(), objective.hessian(all, {})};
+}
+
+}  // namespace pyprep

@@ -1,0 +1,199 @@
+#include "glm/hessian.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/parallel.h"
+#include "base/product.h"
+#include "base/random.h"
+#include "base/sparse.h"
+#include "stats/scatter.h"
+
+namespace pyprep {
+namespace {
+
+bool samples(Index rows, Fidelity fidelity) { return fidelity.rows < volume(rows); }
+
+Eigen::ArrayXf squared_row_lengths(const Table& x, const ColumnMap& given) {
+  Eigen::ArrayXf lengths(x.rows);
+  if (x.sparse()) {  // The constant that centring adds to each row is left out.
+    x.compressed.visit([&](auto values, auto indices, auto starts) {
+      for_ranges(x.rows, 2 * x.compressed.mean_line_size(), [&](Range rows) {
+        for (Index i = rows.begin; i < rows.end; ++i) {
+          double sum = 0;
+          for (Index e = starts[i]; e < starts[i + 1]; ++e) {
+            const double z = (values[e] - given.shift[indices[e]]) * given.scale[indices[e]];
+            sum += z * z;
+          }
+          lengths[i] = static_cast<float>(sum);
+        }
+      });
+    });
+    return lengths;
+  }
+  for_ranges(x.rows, kReadCost * volume(x.cols), [&](Range task) {
+    BlockReader<float> reader(x, &given);
+    task.in_steps(std::max<Index>(x.row_major() ? 16 : 256, 4096 / x.cols), [&](Range rows) {
+      const auto block = reader.read(rows, {0, x.cols});
+      auto out = lengths.segment(rows.begin, rows.size());
+      using Run = Eigen::Map<const Eigen::ArrayXf>;
+      if (block.col_stride == 1) {
+        for (Index i = 0; i < block.rows; ++i) out[i] = Run(block.row(i), x.cols).square().sum();
+      } else {
+        out.setZero();
+        for (Index j = 0; j < x.cols; ++j) out += Run(block.col(j), block.rows).square();
+      }
+    });
+  });
+  return lengths;
+}
+
+}  // namespace
+
+// The rows drawn, and for each the inverse of its chance. Empty lists mean every row.
+struct HessianBuilder::Sample {
+  Index size = 0;
+  Indices rows;
+  std::vector<double> boosts;
+
+  void operator+=(const Sample& other) {
+    size += other.size;
+    rows.insert(rows.end(), other.rows.begin(), other.rows.end());
+    boosts.insert(boosts.end(), other.boosts.begin(), other.boosts.end());
+  }
+};
+
+void HessianBuilder::prepare(Fidelity fidelity) {
+  if (design_.table().storage == Storage::kCsc && !by_rows_)
+    by_rows_ = csr_from_csc(design_.table());
+  if (samples(design_.rows(), fidelity) && leverage_.size() == 0) {
+    leverage_ = design_.cols() > 0 ? squared_row_lengths(rows(), design_.map())
+                                   : Eigen::ArrayXf::Zero(design_.rows());
+    leverage_ += 1 + leverage_.mean() / 4;
+  }
+}
+
+// A row's chance follows its curvature times its length, so that the few rows which carry a rare
+// feature are not missed.
+HessianBuilder::Sample HessianBuilder::draw(const Loss& loss, const Matrix& state,
+                                            const Indices& outputs, double size) const {
+  const auto importance = [&](Index i) {
+    double curvature = 0;
+    for (const Index k : outputs) curvature += loss.curvature(i, k, state);
+    return curvature * leverage_[i];
+  };
+  const Partition parts(state.rows(), 2 + volume(outputs.size()));
+  const double total = sum_ranges(parts, [&](Range rows) {
+    double sum = 0;
+    for (Index i = rows.begin; i < rows.end; ++i) sum += importance(i);
+    return sum;
+  });
+  const double rate = total > 0 ? size / total : 0;
+  return sum_ranges(parts, [&](Range rows) {
+    Sample part;
+    Index kept[256];
+    rows.in_steps(256, [&](Range some) {
+      Index count = 0;
+      for (Index i = some.begin; i < some.end; ++i) {
+        kept[count] = i;
+        count += random_unit(i) < rate * importance(i);
+      }
+      for (Index s = 0; s < count; ++s) {
+        part.rows.push_back(kept[s]);
+        part.boosts.push_back(std::max(1.0, 1 / (rate * importance(kept[s]))));
+      }
+    });
+    part.size = length(part.rows);
+    return part;
+  });
+}
+
+// The sum over the sample of r r', where r holds the given columns of a row and is then passed
+// through scale(row, boost, r).
+template <class T, class Scale>
+Matrix HessianBuilder::scatter(const Sample& sample, const Indices& columns, Scale&& scale) const {
+  const Index width = length(columns), p = design_.cols();
+  bool in_order = width == p + 1 && columns.back() < 0;
+  for (Index j = 0; in_order && j < p; ++j) in_order = columns[j] == j;
+  return scatter_matrix<T>(sample.size, width, true, [&](Range task, Strided<T> out) {
+    constexpr Index kStep = 32;
+    MatrixOf<T> whole(in_order ? 0 : kStep, p + 1);
+    task.in_steps(kStep, [&](Range some) {
+      Index listed[kStep];
+      std::iota(listed, listed + kStep, some.begin);
+      const Index* picks = sample.rows.empty() ? listed : &sample.rows[some.begin];
+      const auto to = out.row_range({some.begin - task.begin, some.end - task.begin});
+      const auto full = in_order ? to : target(whole).row_range({0, some.size()});
+      gather_rows(rows(), design_.map(), picks, full.col_range({0, p}));
+      for (Index i = 0; i < some.size(); ++i) {
+        full(i, p) = static_cast<T>(intercept_);
+        const T* from = full.row(i);
+        T* row = to.row(i);
+        for (Index c = 0; !in_order && c < width; ++c)
+          row[c] = from[columns[c] < 0 ? p : columns[c]];
+        scale(picks[i], sample.rows.empty() ? 1.0 : sample.boosts[some.begin + i], row);
+      }
+    });
+  });
+}
+
+template <class T>
+Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slots& slots,
+                                const Indices& outputs, const Sample& sample) const {
+  // Smaller factors would only breed denormal numbers.
+  const auto factor = [](double x) { return static_cast<T>(sizeof(T) == 4 && x < 1e-12 ? 0 : x); };
+  // Weights of any size must survive float32.
+  const double unit =
+      loss.weights ? Eigen::Map<const Array>(loss.weights, state.rows()).maxCoeff() : 1;
+  if (unit == 0) return Matrix::Zero(length(slots.columns), length(slots.columns));
+  const auto within = [&](Index k, const Indices& columns) {
+    return scatter<T>(sample, columns, [&](Index i, double boost, T* row) {
+      Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>(row, length(columns)) *=
+          factor(std::sqrt(boost * loss.curvature(i, k, state) / unit));
+    });
+  };
+  Matrix h;
+  if (outputs.size() == 1) {
+    h = within(outputs[0], slots.columns);
+  } else {
+    // Between two classes a row's Hessian is -p p'. Within one, p - p^2 would cancel, so those
+    // blocks are summed on their own.
+    h = scatter<T>(sample, slots.columns, [&](Index i, double boost, T* row) {
+      const double root = std::sqrt(boost * loss.weight(i) / unit), *p = &state(i, 0);
+      for (Index c = 0; c < length(slots.outputs); ++c)
+        row[c] *= factor(root * p[slots.outputs[c]]);
+    });
+    h = -h;
+    for (const Index k : outputs) {
+      Indices members, columns;
+      for (Index c = 0; c < length(slots.outputs); ++c) {
+        if (slots.outputs[c] != k) continue;
+        members.push_back(c);
+        columns.push_back(slots.columns[c]);
+      }
+      h(members, members) = within(k, columns);
+    }
+  }
+  if (unit != 1) h *= unit;
+  return h;
+}
+
+Matrix HessianBuilder::build(const Loss& loss, const Matrix& state, const Slots& slots,
+                             Fidelity fidelity) const {
+  Indices outputs = slots.outputs;
+  std::sort(outputs.begin(), outputs.end());
+  outputs.erase(std::unique(outputs.begin(), outputs.end()), outputs.end());
+  const Sample sample = samples(state.rows(), fidelity) ? draw(loss, state, outputs, fidelity.rows)
+                                                        : Sample{state.rows(), {}, {}};
+  return fidelity.float32 ? assemble<float>(loss, state, slots, outputs, sample)
+                          : assemble<double>(loss, state, slots, outputs, sample);
+}
+
+double hessian_cost(Index rows, Index size, Fidelity fidelity) {
+  const Index used = samples(rows, fidelity) ? static_cast<Index>(fidelity.rows) : rows;
+  const double drawing = samples(rows, fidelity) ? 3 * volume(rows) : 0;
+  return scatter_cost(used, size, fidelity.float32) + volume(used) * (20 + 0.5 * volume(size)) +
+         drawing;
+}
+
+}  // namespace pyprep

@@ -1,0 +1,104 @@
+#include "glm/line_search.h"
+
+namespace pyprep {
+namespace {
+
+constexpr int kMostProbes = 60;
+
+// The change in the penalty along a step.
+class PenaltyLine {
+ public:
+  PenaltyLine(const Step& step, const Matrix& weights, const Penalty& penalty) {
+    const Index outputs = weights.cols();
+    if (step.coordinates.empty()) {
+      const Eigen::Map<const Matrix> d(step.values.data(), weights.rows(), outputs);
+      linear_ = penalty.l2.matrix().dot(d.cwiseProduct(weights).rowwise().sum());
+      quadratic_ = penalty.l2.matrix().dot(d.rowwise().squaredNorm());
+      return;
+    }
+    const CoordinatePenalty own(penalty, step.coordinates, outputs);
+    for (Index c = 0; c < step.values.size(); ++c) {
+      const double w = weights.data()[step.coordinates[c]], d = step.values[c];
+      linear_ += own.l2[c] * w * d;
+      quadratic_ += own.l2[c] * d * d;
+      if (!own.stops_at_zero(c) || d == 0) continue;
+      // Going past the full step must not undo a zero, or make a new crossing.
+      if (w * d < 0 && -w / d >= 1) longest_ = std::min(longest_, std::max(1.0, -0.9 * w / d));
+      if (w * d < 0 && -w / d < 1) {
+        crossings_.push_back({own.l1[c], w, d});
+      } else {
+        linear_ += own.l1[c] * (w * d < 0 ? -std::abs(d) : std::abs(d));
+      }
+    }
+  }
+
+  double longest() const { return longest_; }
+
+  Objective::Probe at(double t) const {
+    Objective::Probe probe{t * (linear_ + t * quadratic_ / 2), linear_ + t * quadratic_};
+    for (const auto& [l1, w, d] : crossings_) {
+      probe.loss += l1 * (std::abs(w + t * d) - std::abs(w));
+      probe.slope += l1 * ((w + t * d) * d > 0 ? std::abs(d) : -std::abs(d));
+    }
+    return probe;
+  }
+
+ private:
+  struct Crossing {
+    double l1, weight, step;
+  };
+
+  double linear_ = 0, quadratic_ = 0, longest_ = kInfinity;
+  std::vector<Crossing> crossings_;
+};
+
+}  // namespace
+
+LineSearch search_line(Objective& objective, const Step& step, const Matrix& weights,
+                       const Penalty& penalty, double scale, bool last) {
+  const PenaltyLine line(step, weights, penalty);
+  const double start_loss = objective.totals().loss, noise = 1e-14 * scale;
+  const double start_slope = std::min(step.loss_slope + line.at(0).slope, -step.gain);
+  const bool costly = objective.costs().remote;
+  // A full step keeps the exact zeros that coordinate descent found, so it gets more leeway.
+  const double flat_enough = step.coordinates.empty() ? 0.1 : 0.2;
+  const double longest = std::min(line.longest(), penalty.vanishes() ? 4.0 : 64.0);
+
+  LineSearch result;
+  double low = 0, low_slope = start_slope, high = kInfinity, high_slope = 0, best_change = noise;
+  double t = 1;
+  for (int probes = 1; probes <= kMostProbes; ++probes) {
+    const Objective::Probe loss = objective.probe(t), own = line.at(t);
+    const double change = loss.loss - start_loss + own.loss, slope = loss.slope + own.slope;
+    const bool lower = change <= noise - 1e-4 * t * step.gain;
+    if (probes == 1) result.unfinished = slope < 0.25 * start_slope && step.gain > noise;
+    if (lower && change <= best_change + noise) {
+      best_change = change;
+      result.length = t;
+      const bool good =
+          step.gain <= noise || costly || (last && !result.unfinished) ||
+          std::abs(slope) <= -flat_enough * start_slope || (slope < 0 && t >= longest) ||
+          (t == 1 && slope > 0 && !step.coordinates.empty() && change < -step.gain / 2);
+      if (good) break;
+    }
+    if (result.length > 0 && probes >= 6) break;
+    if (lower && slope < 0) {
+      low = t;
+      low_slope = slope;
+    } else {
+      high = t;
+      high_slope = slope;
+    }
+    if (high == kInfinity) {
+      // Logistic tails flatten more slowly than a secant expects.
+      const double secant = slope > start_slope ? t * start_slope / (start_slope - slope) : 4 * t;
+      t = std::min(std::clamp(t + 1.5 * (secant - t), 1.2 * t, 4 * t), longest);
+    } else {
+      const double share = high_slope > 0 ? low_slope / (low_slope - high_slope) : 0.25;
+      t = low + (high - low) * std::clamp(share, 0.1, 0.9);
+    }
+  }
+  return result;
+}
+
+}  // namespace pyprep

@@ -1,0 +1,19 @@
+// The search along a Newton step. It works on stored margins, and does not read X.
+#pragma once
+
+#include "glm/stepper.h"
+
+namespace pyprep {
+
+struct LineSearch {
+  double length = 0;  // The share of the step to take; zero if none lowers the objective.
+  // Whether the objective was still falling steeply at the end of the full step. The quadratic
+  // model then overstates the curvature, and its gain says little about the optimum.
+  bool unfinished = false;
+};
+
+// `scale` is the size of the objective, which sets that of its rounding error.
+LineSearch search_line(Objective& objective, const Step& step, const Matrix& weights,
+                       const Penalty& penalty, double scale, bool last);
+
+}  // namespace pyprep

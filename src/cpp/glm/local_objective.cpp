@@ -1,0 +1,260 @@
+#include "glm/local_objective.h"
+
+#include <numeric>
+
+#include "base/host.h"
+#include "base/parallel.h"
+#include "base/product.h"
+#include "base/sparse.h"
+#include "glm/column_model.h"
+
+namespace pyprep {
+namespace {
+
+constexpr const char* kPurpose = "the margins of each row and class";
+
+Design packed_design(const Design& design, const Indices& features) {
+  const Table& x = design.table();
+  ColumnMap map = design.map().select(features);
+  if (x.sparse()) return Design(sparse_columns(x, features), std::move(map));
+  const Table chosen = x.select(features);
+  Matrix columns = allocate(chosen.cols, x.rows, "the working set");
+  // A few rows at a time, so that each cache line of a row-major X is fetched once.
+  const Index step = x.row_major() ? 64 : 4096;
+  for_ranges(Partition(x.rows, 2 * volume(chosen.cols), 0, 64), [&](Range task) {
+    task.in_steps(step, [&](Range rows) {
+      copy_block(chosen, map, rows, {0, chosen.cols}, target(columns).transposed().row_range(rows));
+    });
+  });
+  return Design(Table::owning(std::move(columns), /*transposed=*/true));
+}
+
+Matrix with_last_row(Matrix top, const Vector& last) {
+  top.conservativeResize(top.rows() + 1, last.size());
+  top.bottomRows(1) = last.transpose();
+  return top;
+}
+
+}  // namespace
+
+LocalObjective::Packed::Packed(Design packed, Indices listed, double intercept)
+    : design(std::move(packed)), features(std::move(listed)), hessian(design, intercept) {}
+
+LocalObjective::LocalObjective(Design design, const Loss& loss, double intercept)
+    : Objective(design.rows(), design.cols(), loss.outputs, loss.family),
+      design_(std::move(design)),
+      loss_(loss),
+      intercept_(intercept),
+      hessian_(design_, intercept) {
+  require_memory(rows, outputs, 4, kPurpose);
+  for (Matrix* m : {&margins_, &direction_, &state_, &scratch_})
+    *m = allocate(rows, outputs, kPurpose);
+}
+
+Costs LocalObjective::costs() const {
+  const Table& x = active().table();
+  const double entries = x.entries() / volume(std::max<Index>(x.cols, 1));
+  const double per_entry = (x.sparse() ? 2 : 0.4) * (outputs > 1 ? 2 : 1);
+  return {design_.round_trip_cost(outputs) + 2 * volume(rows, outputs), 20 + entries * per_entry,
+          x.sparse(), false};
+}
+
+void LocalObjective::write_margins(const Design& design, const Matrix& weights, Matrix& out) const {
+  const Eigen::RowVectorXd intercepts = intercept_ * weights.bottomRows(1);
+  if (weights.topRows(design.cols()).isZero(0)) {
+    return for_ranges(rows, volume(outputs), [&](Range some) {
+      rows_of(out, some).setZero();
+      add_to_rows(rows_of(out, some), intercepts);
+    });
+  }
+  design.times(view(weights.topRows(design.cols())), [&](Range some, MatrixMap block) {
+    add_to_rows(block, intercepts);
+    rows_of(out, some) = block;
+  });
+}
+
+void LocalObjective::move_to(const Matrix& weights) {
+  write_margins(design_, weights, margins_);
+  derive(nullptr, 0);
+}
+
+// Evaluates the loss at margins + length * direction, and leaves its derivatives there behind.
+Objective::Probe LocalObjective::derive(const Matrix* direction, double length) {
+  const Index step = std::max<Index>(8, 1024 / outputs / 8 * 8);
+  const double row_cost = family == Family::kSquared ? 1.5 : 4 * volume(outputs) + 2;
+  const Vector sums = sum_ranges(Partition(rows, row_cost, 0, 8), [&](Range task) {
+    Vector part = Vector::Zero(3 + outputs);
+    Matrix buffer(std::min(step, task.size()), outputs);
+    task.in_steps(step, [&](Range some) {
+      auto moved = rows_of(buffer, {0, some.size()}), residuals = rows_of(scratch_, some);
+      flat(moved) = flat(rows_of(margins_, some));
+      const Eigen::Map<const Array> along(direction ? &(*direction)(some.begin, 0) : nullptr,
+                                          direction ? moved.size() : 0);
+      if (direction) flat(moved) += length * along;
+      const Loss::Totals totals = loss_.derive(some, moved, residuals, rows_of(state_, some));
+      part[0] += totals.loss;
+      part[1] += totals.errors;
+      if (direction) part[2] += (flat(residuals) * along).sum();
+      add_column_sums(residuals, &part[3]);
+    });
+    return part;
+  });
+  totals_ = {sums[0], sums[1]};
+  residual_sums_ = sums.tail(outputs);
+  probed_ = length;
+  return {sums[0], sums[2]};
+}
+
+Vector LocalObjective::total_curvature() const {
+  return sum_ranges(Partition(rows, 0.5 * volume(outputs), 0, 8), [&](Range some) {
+    const auto block = state_.middleRows(some.begin, some.size()).array();
+    Vector sums = Vector::Zero(outputs);
+    if (outputs == 1) sums[0] = flat(state_).segment(some.begin, some.size()).sum();
+    for (Index i = 0; outputs > 1 && i < some.size(); ++i) {
+      sums.array() +=
+          loss_.weight(some.begin + i) * (block.row(i) * (1 - block.row(i))).transpose();
+    }
+    return sums;
+  });
+}
+
+Matrix LocalObjective::gradient_on(const Design& design) const {
+  Matrix top = design.cols() > 0 ? design.transposed_times(view(scratch_)) : Matrix(0, outputs);
+  return with_last_row(std::move(top), intercept_ * residual_sums_);
+}
+
+Indices LocalObjective::features_of(const Indices& coordinates) const {
+  Indices listed;
+  for (const Index c : coordinates) {
+    const Index feature = c / outputs;
+    if (feature < features && (listed.empty() || listed.back() != feature))
+      listed.push_back(feature);
+  }
+  return listed;
+}
+
+Slots LocalObjective::slots_of(const Indices& coordinates) const {
+  Slots slots;
+  Index position = 0;
+  for (const Index c : coordinates) {
+    const Index feature = c / outputs;
+    while (packed_ && feature < features && packed_->features[position] < feature) ++position;
+    slots.columns.push_back(feature == features ? -1 : packed_ ? position : feature);
+    slots.outputs.push_back(c % outputs);
+  }
+  return slots;
+}
+
+void LocalObjective::pack(Indices wanted) {
+  packed_.reset();
+  Design packed = packed_design(design_, wanted);
+  packed_ = std::make_unique<Packed>(std::move(packed), std::move(wanted), intercept_);
+}
+
+bool LocalObjective::focus(const Indices& coordinates) {
+  Indices wanted = features_of(coordinates);
+  const bool covered = packed_ && 3 * wanted.size() >= 2 * packed_->features.size() &&
+                       std::includes(packed_->features.begin(), packed_->features.end(),
+                                     wanted.begin(), wanted.end());
+  if (!covered) {
+    packed_.reset();
+    // The copy stays well below the size of X, unless X is small.
+    const Index share = design_.table().entries() < 4e6 ? 3
+                        : design_.table().all_float32() ? 16
+                                                        : 8;
+    if (share * length(wanted) <= features) pack(std::move(wanted));
+  }
+  return packed_ && 2 * packed_->design.table().entries() < design_.table().entries();
+}
+
+Vector LocalObjective::gradient(const Indices& coordinates) {
+  const Matrix all = gradient_on(active());
+  const Slots slots = slots_of(coordinates);
+  Vector values(coordinates.size());
+  for (Index c = 0; c < values.size(); ++c) {
+    values[c] = all(slots.columns[c] < 0 ? all.rows() - 1 : slots.columns[c], slots.outputs[c]);
+  }
+  return values;
+}
+
+Matrix LocalObjective::hessian(const Indices& coordinates, Fidelity fidelity) {
+  HessianBuilder& builder = packed_ ? packed_->hessian : hessian_;
+  builder.prepare(fidelity);
+  return builder.build(loss_, state_, slots_of(coordinates), fidelity);
+}
+
+std::vector<Matrix> LocalObjective::hessians_by_output(Fidelity fidelity) {
+  hessian_.prepare(fidelity);
+  std::vector<Matrix> blocks(outputs);
+  Indices columns(features + 1, -1);
+  std::iota(columns.begin(), columns.end() - 1, 0);
+  for_ranges(Partition(outputs, hessian_cost(rows, features + 1, fidelity)), [&](Range some) {
+    for (Index k = some.begin; k < some.end; ++k) {
+      blocks[k] = hessian_.build(loss_, state_, {columns, Indices(features + 1, k)}, fidelity);
+    }
+  });
+  return blocks;
+}
+
+std::unique_ptr<Quadratic> LocalObjective::column_model(const Indices& coordinates) {
+  if (!packed_) pack(features_of(coordinates));
+  Slots slots = slots_of(coordinates);
+  return make_column_model(packed_->design, loss_, state_, std::move(slots.columns),
+                           std::move(slots.outputs), intercept_);
+}
+
+void LocalObjective::set_direction(const Indices& coordinates, const Vector& values) {
+  Matrix weights = Matrix::Zero(active().cols() + 1, outputs);
+  const Slots slots = slots_of(coordinates);
+  for (Index c = 0; c < values.size(); ++c) {
+    weights(slots.columns[c] < 0 ? weights.rows() - 1 : slots.columns[c], slots.outputs[c]) =
+        values[c];
+  }
+  write_margins(active(), weights, direction_);
+}
+
+Matrix LocalObjective::hessian_times(const Matrix& v) {
+  const Eigen::RowVectorXd intercepts = intercept_ * v.bottomRows(1);
+  auto trip = design_.round_trip(view(v.topRows(features)), outputs,
+                                 [&](Range some, MatrixMap block, Vector& sums) {
+                                   add_to_rows(block, intercepts);
+                                   rows_of(scratch_, some) = block;
+                                   loss_.apply_curvature(some, &state_(some.begin, 0), block);
+                                   add_column_sums(block, sums.data());
+                                 });
+  return with_last_row(std::move(trip.product), intercept_ * trip.sums);
+}
+
+void LocalObjective::add_to_direction(double share, bool first) {
+  for_ranges(rows, 0.5 * volume(outputs), [&](Range some) {
+    auto direction = flat(rows_of(direction_, some));
+    if (first) direction.setZero();
+    direction += share * flat(rows_of(scratch_, some));
+  });
+}
+
+Objective::Probe LocalObjective::probe(double length) { return derive(&direction_, length); }
+
+void LocalObjective::advance(double length) {
+  if (length != probed_) probe(length);
+  for_ranges(rows, 0.5 * volume(outputs), [&](Range some) {
+    flat(rows_of(margins_, some)) += length * flat(rows_of(direction_, some));
+  });
+}
+
+bool LocalObjective::recedes() const {
+  double least = 0, most = 0;
+  for (Index i = 0; i < rows; ++i) {
+    if (loss_.weight(i) == 0) continue;
+    const Index label = loss_.labels[i];
+    for (Index k = 0; k < outputs; ++k) {
+      const double gain = outputs == 1 ? (label ? direction_(i, 0) : -direction_(i, 0))
+                                       : direction_(i, label) - direction_(i, k);
+      least = std::min(least, gain);
+      most = std::max(most, gain);
+    }
+  }
+  return most > 0.5 && least > -0.01 * most;
+}
+
+}  // namespace pyprep

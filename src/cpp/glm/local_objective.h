@@ -1,0 +1,60 @@
+// The objective on a table in this process. Beyond X it holds four arrays of rows x outputs, and a
+// packed copy of the working set's columns when those are few.
+#pragma once
+
+#include "glm/hessian.h"
+
+namespace pyprep {
+
+class LocalObjective final : public Objective {
+ public:
+  // `intercept` is the value in the intercept's column: 1, or 0 for a model without one.
+  LocalObjective(Design design, const Loss& loss, double intercept);
+
+  Costs costs() const override;
+  void move_to(const Matrix& weights) override;
+  Loss::Totals totals() const override { return totals_; }
+  Vector total_curvature() const override;
+  Matrix gradient() override { return gradient_on(design_); }
+  bool focus(const Indices& coordinates) override;
+  Vector gradient(const Indices& coordinates) override;
+  Matrix hessian(const Indices& coordinates, Fidelity fidelity) override;
+  std::vector<Matrix> hessians_by_output(Fidelity fidelity) override;
+  std::unique_ptr<Quadratic> column_model(const Indices& coordinates) override;
+  void set_direction(const Indices& coordinates, const Vector& values) override;
+  Matrix hessian_times(const Matrix& v) override;
+  void add_to_direction(double share, bool first) override;
+  Probe probe(double length) override;
+  void advance(double length) override;
+  bool recedes() const override;
+
+ private:
+  struct Packed {
+    Packed(Design design, Indices features, double intercept);
+
+    Design design;
+    Indices features;  // Ascending.
+    HessianBuilder hessian;
+  };
+
+  const Design& active() const { return packed_ ? packed_->design : design_; }
+  Indices features_of(const Indices& coordinates) const;
+  Slots slots_of(const Indices& coordinates) const;
+  void pack(Indices wanted);
+  Matrix gradient_on(const Design& design) const;
+  void write_margins(const Design& design, const Matrix& weights, Matrix& out) const;
+  Probe derive(const Matrix* direction, double length);
+
+  Design design_;
+  Loss loss_;
+  double intercept_;
+  HessianBuilder hessian_;
+  std::unique_ptr<Packed> packed_;
+  Matrix margins_, direction_, state_;
+  Matrix scratch_;  // Residuals, until hessian_times writes its margins here.
+  Loss::Totals totals_;
+  Vector residual_sums_;
+  double probed_ = 0;
+};
+
+}  // namespace pyprep

@@ -1,0 +1,73 @@
+// The loss of a linear model, as the solver sees it: around a current point, in standardised
+// coordinates. A local table or a cluster supplies it.
+#pragma once
+
+#include <memory>
+
+#include "glm/loss.h"
+#include "glm/quadratic.h"
+
+namespace pyprep {
+
+// How faithfully a Hessian is computed.
+struct Fidelity {
+  double rows = kInfinity;  // About how many rows are sampled.
+  bool float32 = false;
+};
+
+// Nanoseconds on one core. They guide choices between methods, and follow from shapes alone.
+struct Costs {
+  double pass = 0;    // A Hessian-vector product.
+  double column = 0;  // A coordinate's update against its column; infinite if there is none.
+  bool sparse = false;
+  bool remote = false;  // Every new point costs a whole pass, and brings its exact Hessian.
+};
+
+class Objective {
+ public:
+  Objective(Index rows, Index features, Index outputs, Family family)
+      : rows(rows), features(features), outputs(outputs), family(family) {}
+  virtual ~Objective() = default;
+
+  const Index rows, features, outputs;
+  const Family family;
+
+  virtual Costs costs() const = 0;
+
+  // At the current point.
+  virtual void move_to(const Matrix& weights) = 0;
+  virtual Loss::Totals totals() const = 0;
+  virtual Vector total_curvature() const = 0;  // By output.
+  virtual Matrix gradient() = 0;
+
+  // Announces the coordinates, in ascending order, that the next calls will concern. Returns
+  // whether their gradient is now much cheaper than the whole one.
+  virtual bool focus(const Indices& coordinates) = 0;
+  virtual Vector gradient(const Indices& coordinates) = 0;
+  virtual Matrix hessian(const Indices& coordinates, Fidelity fidelity) = 0;
+
+  // The Hessian's diagonal blocks, over all features.
+  virtual std::vector<Matrix> hessians_by_output(Fidelity fidelity) = 0;
+
+  // The exact Hessian, applied through the columns of X and never formed.
+  virtual std::unique_ptr<Quadratic> column_model(const Indices& coordinates) = 0;
+
+  // A search direction is set outright, or built up from vectors just passed to hessian_times.
+  virtual void set_direction(const Indices& coordinates, const Vector& values) = 0;
+  virtual Matrix hessian_times(const Matrix& v) = 0;
+  virtual void add_to_direction(double share, bool first) = 0;
+
+  struct Probe {
+    double loss = 0;
+    double slope = 0;
+  };
+
+  // Looks along the direction. Afterwards only probe, recedes and advance may be called.
+  virtual Probe probe(double length) = 0;
+  virtual void advance(double length) = 0;
+
+  // Whether the direction moves some rows well into their class and none out of it.
+  virtual bool recedes() const = 0;
+};
+
+}  // namespace pyprep

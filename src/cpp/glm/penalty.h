@@ -1,0 +1,63 @@
+// The elastic-net penalty, with its own strengths for each feature.
+#pragma once
+
+#include <cmath>
+
+#include "base/types.h"
+
+namespace pyprep {
+
+// The solver's weights form a row-major matrix with a row per feature, a last row of intercepts
+// and a column per output. A coordinate is a position in that matrix, counted flat.
+
+// The sum over features j and outputs of l1[j] |w| + l2[j] w^2 / 2.
+struct Penalty {
+  Array l1;
+  Array l2;
+  bool positive = false;  // Holds every weight but the intercepts at or above zero.
+
+  bool smooth() const { return !positive && (l1 == 0).all(); }
+  bool vanishes() const { return smooth() && (l2 == 0).all(); }
+  bool bounded(Index feature) const { return positive && feature + 1 < l1.size(); }
+
+  double value(const Matrix& w) const {
+    if (w.cols() == 1) return (flat(w).abs() * (l1 + l2 * flat(w).abs() / 2)).sum();
+    double sum = 0;
+    for (Index j = 0; j < w.rows(); ++j) {
+      sum += l1[j] * w.row(j).lpNorm<1>() + l2[j] * w.row(j).squaredNorm() / 2;
+    }
+    return sum;
+  }
+
+  // How hard the loss's gradient pulls a weight away from zero.
+  double pull(Index feature, double gradient) const {
+    return bounded(feature) ? -gradient : std::abs(gradient);
+  }
+};
+
+// The penalty on a list of coordinates.
+struct CoordinatePenalty {
+  Array l1;
+  Array l2;
+  Array lowest;  // 0 or minus infinity.
+
+  CoordinatePenalty(const Penalty& penalty, const Indices& coordinates, Index outputs)
+      : l1(coordinates.size()), l2(coordinates.size()), lowest(coordinates.size()) {
+    for (Index c = 0; c < l1.size(); ++c) {
+      const Index feature = coordinates[c] / outputs;
+      l1[c] = penalty.l1[feature];
+      l2[c] = penalty.l2[feature];
+      lowest[c] = penalty.bounded(feature) ? 0 : -kInfinity;
+    }
+  }
+
+  // Whether the penalty has a kink or a wall at zero.
+  bool stops_at_zero(Index c) const { return l1[c] > 0 || lowest[c] == 0; }
+
+  // penalty(to) - penalty(from), without cancellation.
+  double change(Index c, double from, double to) const {
+    return l1[c] * (std::abs(to) - std::abs(from)) + l2[c] * (to - from) * (to + from) / 2;
+  }
+};
+
+}  // namespace pyprep

@@ -1,0 +1,82 @@
+// The objective on data held elsewhere. Each new point costs one round, which brings back the loss,
+// the gradient and the Hessian together; everything else is then answered here.
+#pragma once
+
+#include <functional>
+
+#include "glm/objective.h"
+
+namespace pyprep {
+
+// Sums over some rows. Those of different rows add up.
+struct Evaluation {
+  Loss::Totals totals;
+  Matrix gradient;
+  Matrix hessian;  // Over all coordinates.
+};
+
+using Evaluate = std::function<Evaluation(const Matrix& weights)>;
+
+class RemoteObjective final : public Objective {
+ public:
+  RemoteObjective(Index rows, Index features, Index outputs, Evaluate evaluate)
+      : Objective(rows, features, outputs, Family::kLogistic), evaluate_(std::move(evaluate)) {}
+
+  Costs costs() const override { return {0, kInfinity, false, true}; }
+  Loss::Totals totals() const override { return here_.totals; }
+  Vector total_curvature() const override { return here_.hessian.diagonal().tail(outputs); }
+  Matrix gradient() override { return here_.gradient; }
+  bool focus(const Indices&) override { return false; }
+  Vector gradient(const Indices& coordinates) override { return flat(here_.gradient)(coordinates); }
+  std::vector<Matrix> hessians_by_output(Fidelity) override { return {}; }
+  std::unique_ptr<Quadratic> column_model(const Indices&) override { return nullptr; }
+
+  void move_to(const Matrix& weights) override {
+    weights_ = weights;
+    here_ = evaluate_(weights_);
+  }
+
+  Matrix hessian(const Indices& coordinates, Fidelity) override {
+    return here_.hessian(coordinates, coordinates);
+  }
+
+  void set_direction(const Indices& coordinates, const Vector& values) override {
+    direction_.setZero(weights_.rows(), outputs);
+    flat(direction_)(coordinates) = values;
+  }
+
+  Matrix hessian_times(const Matrix& v) override {
+    last_vector_ = v;
+    Matrix product(v.rows(), v.cols());
+    flat(product) = here_.hessian * flat(v).matrix();
+    return product;
+  }
+
+  void add_to_direction(double share, bool first) override {
+    if (first) direction_.setZero(weights_.rows(), outputs);
+    direction_ += share * last_vector_;
+  }
+
+  Probe probe(double length) override {
+    probed_ = length;
+    there_ = evaluate_(weights_ + length * direction_);
+    return {there_.totals.loss, (flat(there_.gradient) * flat(direction_)).sum()};
+  }
+
+  void advance(double length) override {
+    if (length != probed_) probe(length);
+    weights_ += length * direction_;
+    here_ = std::move(there_);
+  }
+
+  // The rows are out of reach. A large step that changes almost nothing is the next best sign.
+  bool recedes() const override { return direction_.cwiseAbs().maxCoeff() > 0.01; }
+
+ private:
+  Evaluate evaluate_;
+  Matrix weights_, direction_, last_vector_;
+  Evaluation here_, there_;
+  double probed_ = 0;
+};
+
+}  // namespace pyprep

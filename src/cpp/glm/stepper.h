@@ -1,0 +1,59 @@
+// The part of a Newton iteration that minimises the local quadratic model.
+#pragma once
+
+#include "glm/objective.h"
+#include "glm/penalty.h"
+
+namespace pyprep {
+
+struct Step {
+  Indices coordinates;  // Empty means all of them.
+  Vector values;
+  double loss_slope = 0;  // gradient' step
+  double gain = 0;        // The fall in the objective that the model predicts.
+  // Whether `gain` can be taken for the distance to the optimum: every coordinate was considered,
+  // and the model was solved accurately.
+  bool conclusive = false;
+};
+
+struct StepRequest {
+  const Matrix& weights;
+  const Penalty& penalty;
+  double objective;        // Its value now.
+  double decisive_gain;    // A conclusive step that gains no more than this ends the fit.
+  const Matrix* gradient;  // The whole gradient of the loss, if the caller already has it.
+};
+
+// A stepper lives as long as a regularisation path, and reuses its Hessians along it.
+class Stepper {
+ public:
+  virtual ~Stepper() = default;
+
+  // Computes a step and makes it the objective's direction.
+  virtual Step propose(const StepRequest& request) = 0;
+
+  // Reports the share of the step that the line search took.
+  virtual void record(const Step& step, double length) = 0;
+
+  // Announces a new penalty.
+  virtual void restart() = 0;
+};
+
+// Conjugate gradients, for a smooth penalty. `variances` are those of the standardised columns.
+std::unique_ptr<Stepper> make_smooth_stepper(Objective& objective, Array variances);
+
+// Coordinate descent on a working set, for any penalty.
+std::unique_ptr<Stepper> make_sparse_stepper(Objective& objective);
+
+// How far a step moves the margins that carry curvature. The Hessian changes by about this share.
+inline double drift_of(const Step& step, double length, double total_curvature, Family family) {
+  if (family == Family::kSquared || !(total_curvature > 0)) return 0;
+  return length * std::sqrt(2 * std::max(step.gain, 0.0) / total_curvature);
+}
+
+// Below this pivot, a Hessian summed in float32 no longer shows the weakest directions.
+inline constexpr double kLeastFloat32Pivot = 1e-5;
+
+inline double damping_for(Fidelity fidelity) { return fidelity.float32 ? 1e-6 : 1e-13; }
+
+}  // namespace pyprep

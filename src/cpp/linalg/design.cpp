@@ -1,0 +1,311 @@
+#include "linalg/design.h"
+
+#include <cmath>
+
+#include "base/host.h"
+#include "base/parallel.h"
+#include "base/product.h"
+#include "base/sparse.h"
+#include "stats/scatter.h"
+
+namespace pyprep {
+namespace {
+
+Vector column_sums(View u) {
+  return sum_ranges(Partition(u.rows, 0.3 * volume(u.cols), 0, 16), [&](Range rows) {
+    Vector sums = Vector::Zero(u.cols);
+    add_column_sums(Eigen::Map<const Matrix>(u.row(rows.begin), rows.size(), u.cols), sums.data());
+    return sums;
+  });
+}
+
+}  // namespace
+
+// A v is X (or the mapped X) times `weights`, plus `constant` in every row.
+template <class T>
+struct Design::Factor {
+  MatrixOf<T> weights;
+  Eigen::RowVectorXd constant;
+
+  void finish(MatrixMap block) const {
+    if (constant.size() > 0) add_to_rows(block, constant);
+  }
+};
+
+Design::Design(Table x, ColumnMap map, bool mild, Array row_scale)
+    : x_(std::move(x)),
+      map_(std::move(map)),
+      implicit_(!map_.empty() && (mild || x_.sparse())),
+      row_scale_(std::move(row_scale)) {}
+
+Design Design::standardized(Table x, const Moments& moments, bool center, const Array& scale,
+                            const double* weights) {
+  ColumnMap map{Array::Zero(x.cols), scale, Array::Zero(x.cols)};
+  bool mild = true;
+  for (Index j = 0; j < x.cols; ++j) {
+    const ColumnMoments& m = moments[j];
+    if (center && m.deviation == 0) map.scale[j] = 0;
+    if (map.scale[j] == 0) continue;
+    mild &= scale[j] > 1e-100 && scale[j] < 1e100;
+    if (!center) continue;
+    map.shift[j] = m.mean;
+    map.offset[j] = -m.mean_low * scale[j];
+    mild &= std::abs(m.mean) <= 64 * m.deviation;
+  }
+  Array row_scale;
+  if (weights) row_scale = Eigen::Map<const Array>(weights, x.rows).sqrt();
+  return Design(std::move(x), std::move(map), mild, std::move(row_scale));
+}
+
+template <class T>
+Design::Factor<T> Design::right_factor(View v) const {
+  Factor<T> factor;
+  if constexpr (std::is_same_v<T, double>) {
+    if (x_.sparse() || implicit_) {
+      Matrix scaled = allocate(v.rows, v.cols, "a matrix product");
+      const auto scale_range = [&](Range r) -> Eigen::RowVectorXd {
+        auto block = rows_of(scaled, r);
+        block = v.row_range(r).eigen();
+        if (!implicit_) return {};
+        const auto scale = map_.scale.segment(r.begin, r.size());
+        const Vector zero_maps_to =
+            map_.offset.segment(r.begin, r.size()) - map_.shift.segment(r.begin, r.size()) * scale;
+        Eigen::RowVectorXd constant = zero_maps_to.transpose() * block;
+        if (v.cols == 1) {
+          flat(block) *= scale;
+        } else {
+          block = scale.matrix().asDiagonal() * block;
+        }
+        return constant;
+      };
+      factor.constant = sum_ranges(Partition(v.rows, 1.5 * volume(v.cols), 0, 16), scale_range);
+      factor.weights = x_.sparse() ? std::move(scaled) : pad_columns<T>(view(scaled));
+      return factor;
+    }
+  }
+  factor.weights = pad_columns<T>(v);
+  return factor;
+}
+
+void Design::scale_rows(Range rows, MatrixMap block) const {
+  if (row_scale_.size() == 0) return;
+  block = row_scale_.segment(rows.begin, rows.size()).matrix().asDiagonal() * block;
+}
+
+// Turns X' u into A' u.
+void Design::map_transposed(Matrix& product, const Vector& sums) const {
+  for_ranges(product.rows(), volume(product.cols()), [&](Range r) {
+    const auto scale = map_.scale.segment(r.begin, r.size());
+    const auto shift = map_.shift.segment(r.begin, r.size());
+    const auto offset = map_.offset.segment(r.begin, r.size());
+    auto block = rows_of(product, r);
+    if (product.cols() == 1) {
+      flat(block) = (flat(block) - shift * sums[0]) * scale + offset * sums[0];
+      return;
+    }
+    for (Index j = 0; j < r.size(); ++j) {
+      block.row(j) = block.row(j) * scale[j] + (offset[j] - shift[j] * scale[j]) * sums.transpose();
+    }
+  });
+}
+
+template <class T>
+void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool mapped,
+                           const Sink& sink) const {
+  const Index outer = transposed ? cols() : rows(), inner = transposed ? rows() : cols();
+  // Tiles are long in the direction in which X is contiguous.
+  const bool inner_contiguous = x_.row_major() != transposed;
+  const Index run = std::min<Index>(inner_contiguous ? inner : outer, k < 4 ? 2048 : 256);
+  const Index across = std::min<Index>(round_up(kBlockSize / run, 24), 768);
+  const Index inner_step = inner_contiguous ? run : across;
+  const Index outer_step =
+      inner_contiguous ? across : std::min<Index>(run, std::max<Index>(256, kBlockSize / inner));
+  const auto add = [&](BlockReader<T>& reader, Range some, Range inner_range, MatrixMap out) {
+    inner_range.in_steps(inner_step, [&](Range part) {
+      const auto tile = transposed ? reader.read(part, some).transposed() : reader.read(some, part);
+      multiply_add(target(out), tile, v.row_range(part));
+    });
+  };
+  const ColumnMap* map = mapped ? &map_ : nullptr;
+  const double entry_cost = kReadCost + volume(k) * kMultiplyCost<T>;
+  const Partition by_outer(outer, entry_cost * volume(inner) + volume(k), 0, outer_step);
+  if (by_outer.count() >= 16 || outer >= inner) {
+    return for_ranges(by_outer, [&](Range task) {
+      BlockReader<T> reader(x_, map);
+      Matrix buffer(std::min(outer_step, task.size()), k);
+      task.in_steps(outer_step, [&](Range some) {
+        auto block = rows_of(buffer, {0, some.size()});
+        block.setZero();
+        add(reader, some, {0, inner}, block);
+        sink(some, block);
+      });
+    });
+  }
+  const Partition by_inner(inner, entry_cost * volume(outer), volume(outer, k), inner_step);
+  Matrix total = sum_ranges(by_inner, [&](Range task) {
+    BlockReader<T> reader(x_, map);
+    Matrix part = Matrix::Zero(outer, k);
+    Range{0, outer}.in_steps(inner_contiguous ? outer_step : run,
+                             [&](Range some) { add(reader, some, task, rows_of(part, some)); });
+    return part;
+  });
+  sink({0, outer}, rows_of(total, {0, outer}));
+}
+
+template <class T>
+void Design::times(View v, const Sink& sink) const {
+  if constexpr (std::is_same_v<T, float>) {
+    if (x_.sparse()) return times<double>(v, sink);
+  }
+  const Factor<T> factor = right_factor<T>(v);
+  const Index k = v.cols;
+  const auto finish = [&](Range rows, MatrixMap block) {
+    factor.finish(block);
+    scale_rows(rows, block);
+    sink(rows, block);
+  };
+  if constexpr (std::is_same_v<T, double>) {
+    if (x_.sparse()) {
+      const bool csr = x_.storage == Storage::kCsr;
+      Matrix whole = csr ? Matrix() : sparse_product(x_, false, view(factor.weights));
+      const double row_cost = csr ? round_trip_cost(k) / volume(2, rows()) : volume(k);
+      return for_ranges(rows(), row_cost, [&](Range task) {
+        Matrix buffer(csr ? std::min<Index>(256, task.size()) : 0, k);
+        task.in_steps(256, [&](Range some) {
+          auto block = csr ? rows_of(buffer, {0, some.size()}) : rows_of(whole, some);
+          if (csr) sparse_row_product(x_, some, view(factor.weights), block);
+          finish(some, block);
+        });
+      });
+    }
+  }
+  tiled_product(false, view(factor.weights), k, factor.constant.size() == 0, finish);
+}
+
+template void Design::times<float>(View, const Sink&) const;
+template void Design::times<double>(View, const Sink&) const;
+
+Matrix Design::times(View v) const {
+  Matrix out = allocate(rows(), v.cols, "a matrix product");
+  times(v, [&](Range rows, MatrixMap block) { rows_of(out, rows) = block; });
+  return out;
+}
+
+Matrix Design::transposed_times(View u) const {
+  Matrix copy;
+  if (row_scale_.size() > 0 || u.col_stride != 1 || u.row_stride != u.cols) {
+    copy = u.eigen();
+    scale_rows({0, rows()}, rows_of(copy, {0, rows()}));
+    u = view(copy);
+  }
+  Matrix out;
+  if (x_.sparse()) {
+    out = sparse_product(x_, true, u);
+  } else {
+    out = allocate(cols(), u.cols, "a matrix product");
+    tiled_product(true, u, u.cols, !implicit_,
+                  [&](Range cols, MatrixMap block) { rows_of(out, cols) = block; });
+  }
+  if (implicit_) map_transposed(out, column_sums(u));
+  return out;
+}
+
+Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
+                                     bool send_back) const {
+  const Index k = v.cols, p = cols();
+  const Index shortest = !x_.row_major() ? 256 : k == 1 ? 8 : k < 16 ? 48 : 96;
+  const Index step = std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
+  if (x_.sparse() || step * p > 32 * kBlockSize || (rows() < 4 * step && p > 1024)) {
+    Matrix forward = times(v);
+    const Partition parts(rows(), volume(k) + 0.05 * volume(sum_count), volume(sum_count), 16);
+    Vector sums = sum_ranges(parts, [&](Range task) {
+      Vector part = Vector::Zero(sum_count);
+      task.in_steps(256, [&](Range some) { link(some, rows_of(forward, some), part); });
+      return part;
+    });
+    return {send_back ? transposed_times(view(forward)) : Matrix(), std::move(sums)};
+  }
+
+  const Factor<double> factor = right_factor<double>(v);
+  const Index back_rows = send_back ? p : 0;
+  const Partition parts(rows(), round_trip_cost(k) / volume(rows()),
+                        volume(back_rows, k) + volume(sum_count), step);
+  RoundTrip total = sum_ranges(parts, [&](Range task) {
+    RoundTrip part{Matrix::Zero(back_rows + 1, k), Vector::Zero(sum_count)};
+    BlockReader<double> reader(x_, implicit_ ? nullptr : &map_);
+    Matrix buffer(std::min(step, task.size()), k);
+    task.in_steps(step, [&](Range some) {
+      const View tile = reader.read(some, {0, p});
+      auto block = rows_of(buffer, {0, some.size()});
+      block.setZero();
+      multiply_add(target(block), tile, view(factor.weights));
+      factor.finish(block);
+      scale_rows(some, block);
+      link(some, block, part.sums);
+      if (!send_back) return;
+      scale_rows(some, block);
+      multiply_add(target(part.product.topRows(p)), tile.transposed(), view(block));
+      add_column_sums(block, &part.product(p, 0));
+    });
+    return part;
+  });
+  const Vector sums = total.product.row(back_rows);
+  total.product.conservativeResize(back_rows, k);
+  if (implicit_) map_transposed(total.product, sums);
+  return total;
+}
+
+Matrix Design::gram_times(bool of_rows, View v) const {
+  if (of_rows) return times(view(transposed_times(v)));
+  return round_trip(v, 0, [](Range, MatrixMap, Vector&) {}).product;
+}
+
+template <class T>
+Matrix Design::gram(bool of_rows) const {
+  const Index size = of_rows ? rows() : cols();
+  if (x_.sparse()) {
+    Matrix out = allocate(size, size, "a matrix of cross-products");
+    Range{0, size}.in_steps(24, [&](Range some) {
+      const Matrix basis = Matrix::Identity(size, size).middleCols(some.begin, some.size());
+      out.middleCols(some.begin, some.size()) = gram_times(of_rows, view(basis));
+    });
+    mirror_upper(out);
+    return out;
+  }
+  const bool row_major = x_.row_major() && cols() > 8;
+  const auto source = [&](Range some, Strided<T> out) {
+    const Range block_rows = of_rows ? Range{0, rows()} : some;
+    const Strided<T> block = out.transposed_if(of_rows);
+    copy_block(x_, map_, block_rows, of_rows ? some : Range{0, cols()}, block);
+    if (row_scale_.size() == 0) return;
+    const auto scale = row_scale_.segment(block_rows.begin, block_rows.size()).template cast<T>();
+    using Run = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
+    for (Index i = 0; row_major && i < block.rows; ++i) Run(block.row(i), block.cols) *= scale[i];
+    for (Index j = 0; !row_major && j < block.cols; ++j) Run(block.col(j), block.rows) *= scale;
+  };
+  return scatter_matrix<T>(of_rows ? cols() : rows(), size, row_major != of_rows, source);
+}
+
+template Matrix Design::gram<float>(bool) const;
+template Matrix Design::gram<double>(bool) const;
+
+double Design::round_trip_cost(Index k) const {
+  const double entry = x_.sparse() ? 1.5 + 0.6 * volume(k) : kReadCost + 0.12 * volume(k);
+  return x_.entries() * entry + 2 * volume(rows() + cols(), k);
+}
+
+double Design::gram_cost(bool of_rows, bool float32) const {
+  const Index size = of_rows ? rows() : cols();
+  if (x_.sparse()) return round_trip_cost(24) * volume(ceil_div(size, 24));
+  return scatter_cost(of_rows ? cols() : rows(), size, float32);
+}
+
+Array column_spread(const Moments& moments, bool center) {
+  Array spread(moments.size());
+  for (Index j = 0; j < spread.size(); ++j) {
+    spread[j] = center ? moments[j].deviation : std::hypot(moments[j].mean, moments[j].deviation);
+  }
+  return spread;
+}
+
+}  // namespace pyprep

@@ -1,0 +1,85 @@
+// A table with its columns centred and scaled and its rows weighted, as a matrix that is never
+// formed. Solvers reach X only through these products, so they do not know how it is stored.
+#pragma once
+
+#include <functional>
+
+#include "base/reader.h"
+#include "stats/moments.h"
+
+namespace pyprep {
+
+class Design {
+ public:
+  // `mild` promises that no shift is large beside its column's spread, so that the map can be
+  // applied to the small factor of each product. Sparse tables are always treated that way.
+  explicit Design(Table x, ColumnMap map = {}, bool mild = false, Array row_scale = {});
+
+  // (X - mean) * scale, or X * scale, with each row times the root of its weight.
+  static Design standardized(Table x, const Moments& moments, bool center, const Array& scale,
+                             const double* weights = nullptr);
+
+  Index rows() const { return x_.rows; }
+  Index cols() const { return x_.cols; }
+  const Table& table() const { return x_; }
+  const ColumnMap& map() const { return map_; }
+
+  // Receives finished rows of a product, from many threads at once.
+  using Sink = std::function<void(Range rows, MatrixMap block)>;
+
+  // A v. With T = float, dense tables are multiplied in float32 after the map is applied.
+  template <class T = double>
+  void times(View v, const Sink& sink) const;
+  Matrix times(View v) const;
+
+  // A' u
+  Matrix transposed_times(View u) const;
+
+  // Turns rows of A v into the rows to send back, in place, and may add to `sums`.
+  using Link = std::function<void(Range rows, MatrixMap block, Vector& sums)>;
+
+  struct RoundTrip {
+    Matrix product;
+    Vector sums;
+    void operator+=(const RoundTrip& other) {
+      product += other.product;
+      sums += other.sums;
+    }
+  };
+
+  // A' link(A v), reading a dense X once. Without `send_back`, only the sums are computed.
+  RoundTrip round_trip(View v, Index sum_count, const Link& link, bool send_back = true) const;
+
+  // A'A v, or AA' v.
+  Matrix gram_times(bool of_rows, View v) const;
+
+  // A'A, or AA', with products taken in T.
+  template <class T>
+  Matrix gram(bool of_rows) const;
+
+  // Nanoseconds on one core for a round trip with k columns, and for a Gram matrix.
+  double round_trip_cost(Index k) const;
+  double gram_cost(bool of_rows, bool float32) const;
+
+ private:
+  template <class T>
+  struct Factor;
+
+  template <class T>
+  Factor<T> right_factor(View v) const;
+  template <class T>
+  void tiled_product(bool transposed, Strided<const T> v, Index k, bool mapped,
+                     const Sink& sink) const;
+  void scale_rows(Range rows, MatrixMap block) const;
+  void map_transposed(Matrix& product, const Vector& column_sums) const;
+
+  Table x_;
+  ColumnMap map_;
+  bool implicit_;
+  Array row_scale_;
+};
+
+// The root mean square of each column, about its mean or about zero.
+Array column_spread(const Moments& moments, bool center);
+
+}  // namespace pyprep

@@ -1,0 +1,155 @@
+#include "linalg/krylov.h"
+
+#include <cmath>
+#include <stdexcept>
+
+#include "base/host.h"
+#include "base/product.h"
+#include "linalg/basis.h"
+
+namespace pyprep {
+namespace {
+
+constexpr Index kMostSteps = 20000;
+
+// Narrow blocks need the fewest products in all, wide ones make each product cheaper.
+Index block_size(Index k) { return k <= 12 ? 4 : k <= 120 ? 8 : 12; }
+
+Index capacity_for(Index k, Index block) { return round_up(2 * k + 16 * block, block); }
+
+double step_cost(const SymmetricOperator& op, Index basis, Index block) {
+  return op.cost(block) + volume(op.size, basis + 8 * block) * (0.5 + 0.12 * volume(block));
+}
+
+bool converged(const Vector& values, const Array& residuals, Index k, double tolerance) {
+  const double rounding = 1e-14 * values[0], last = std::max(values[k - 1], 0.0);
+  for (Index i = 0; i < k; ++i) {
+    const double value = std::max(values[i], 0.0);
+    const double gap = std::min(values[i] - values[i + 1], i ? values[i - 1] - values[i] : value);
+    // A residual r in this pair leaks r^2 / value into the smaller ones.
+    const double allowed = std::min(tolerance * std::clamp(10 * gap, 0.01 * value, value),
+                                    1e3 * tolerance * std::sqrt(value * last));
+    if (residuals[i] > std::max(allowed, rounding)) return false;
+  }
+  return true;
+}
+
+// A block of b vectors finds at most b copies of an eigenvalue, so b copies may mean more.
+bool may_hide_copies(const Vector& values, Index k, Index block) {
+  for (Index i = 0; i + block < k; ++i) {
+    const double close = 1e-7 * values[i] + 1e-13 * values[0];
+    if (values[i] - values[i + block - 1] <= close && values[i] - values[k - 1] > close)
+      return true;
+  }
+  return false;
+}
+
+std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index block,
+                                  const KrylovOptions& options, double& spent) {
+  const Index locked = options.locked.cols, capacity = capacity_for(k, block);
+  // The locked vectors lead the basis, so that one projection deals with both.
+  Matrix storage = allocate(op.size, locked + capacity, "a Krylov basis");
+  if (locked > 0) storage.leftCols(locked) = options.locked.eigen();
+  const auto basis = [&](Index begin, Index end) {
+    return view(storage).col_range({locked + begin, locked + end});
+  };
+  Matrix projected = Matrix::Zero(capacity, capacity);
+  Matrix next = random_matrix(op.size, block, locked);
+  orthonormalize(next, options.locked);
+  Index size = 0, coupled = 0;  // The next block is coupled to basis vectors from `coupled` on.
+  double since_check = 0;
+
+  for (Index step = 0; step < kMostSteps; ++step) {
+    storage.middleCols(locked + size, block) = next;
+    Matrix image = op.times(view(next));
+    size += block;
+    // The three-term recurrence removes nearly everything; a full pass then removes the rounding.
+    Matrix column = Matrix::Zero(size, block);
+    column.bottomRows(size - coupled) = project_out(image, basis(coupled, size));
+    const Matrix rest = project_out(image, basis(-locked, size));
+    column += rest.bottomRows(size);
+    projected.block(0, size - block, size, block) = column;
+    projected.block(size - block, 0, block, size) = column.transpose();
+    const Matrix overlap = gram(view(image));
+    const bool clean = (squared_column_norms(rest) <= overlap.diagonal().array()).all();
+    next = std::move(image);
+    orthonormalize(next, basis(-locked, size), clean);
+    coupled = size - block;
+
+    const double cost = step_cost(op, locked + size, block);
+    spent += cost;
+    since_check += cost;
+    const bool full = size + block > capacity;
+    if (!full && (size < k + 2 * block || since_check < 6 * eigh_cost(size, size))) continue;
+    since_check = 0;
+    spent += 2 * eigh_cost(size, size);
+    const Eigenpairs ritz = eigh(projected.topLeftCorner(size, size), size);
+    const Matrix tail = ritz.vectors.bottomLeftCorner(block, k);
+    const Array residuals = multiply(view(overlap), view(tail))
+                                .cwiseProduct(tail)
+                                .colwise()
+                                .sum()
+                                .cwiseMax(0)
+                                .cwiseSqrt();
+    const bool done = converged(ritz.values, residuals, k, options.tolerance);
+    if (!done && spent > options.budget) return std::nullopt;
+    if (!done && !full) continue;
+    const Index keep = done ? k : capacity - round_up((capacity - k) * 2 / 3, block);
+    Matrix vectors = multiply(basis(0, size), view(ritz.vectors).col_range({0, keep}));
+    if (done) return Eigenpairs{ritz.values.head(k), std::move(vectors)};
+    storage.middleCols(locked, keep) = vectors;
+    projected.setZero();
+    projected.diagonal().head(keep) = ritz.values.head(keep);
+    size = keep;
+    coupled = 0;
+  }
+  throw std::runtime_error("The Lanczos iteration did not converge.");
+}
+
+bool fits(const SymmetricOperator& op, Index k, Index block, Index locked) {
+  return k > 0 && locked + capacity_for(k, block) + 2 * block <= op.size;
+}
+
+SymmetricOperator dense_operator(Index size, const Matrix* a) {
+  return {size, [a](View v) { return multiply(view(*a), v); },
+          [size](Index k) { return volume(size, size) * (0.15 + 0.06 * volume(k)); }};
+}
+
+// The direct solver runs on one core, where the others share their work.
+double direct_cost(Index size, Index k) { return 2 * eigh_cost(size, k); }
+
+}  // namespace
+
+std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
+                                      const KrylovOptions& options) {
+  double spent = 0;
+  for (Index block = block_size(k); fits(op, k, block, options.locked.cols); block *= 2) {
+    auto pairs = lanczos(op, k, block, options, spent);
+    if (!pairs || !may_hide_copies(pairs->values, k, block)) return pairs;
+  }
+  return std::nullopt;
+}
+
+double krylov_cost(const SymmetricOperator& op, Index k) {
+  const Index block = block_size(k), size = capacity_for(k, block);
+  if (!fits(op, k, block, 0)) return kInfinity;
+  const double steps = 8 + 2.5 * volume(k) / volume(block);
+  return steps * step_cost(op, size / 2, block) + 2 * eigh_cost(2 * k + 24, 2 * k + 24);
+}
+
+Eigenpairs leading_eigenpairs(const Matrix& a, Index k) {
+  const SymmetricOperator op = dense_operator(a.rows(), &a);
+  KrylovOptions options;
+  options.tolerance = 1e-13;
+  options.budget = direct_cost(a.rows(), k);
+  if (2 * krylov_cost(op, k) < options.budget) {
+    if (auto pairs = krylov_eigh(op, k, options)) return std::move(*pairs);
+  }
+  return eigh(a, k);
+}
+
+double leading_eigenpairs_cost(Index size, Index k) {
+  return std::min(2 * krylov_cost(dense_operator(size, nullptr), k), direct_cost(size, k));
+}
+
+}  // namespace pyprep

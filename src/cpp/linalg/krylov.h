@@ -1,0 +1,37 @@
+// The largest eigenpairs of a positive semi-definite operator, from products with it alone.
+#pragma once
+
+#include <functional>
+#include <optional>
+
+#include "linalg/eigh.h"
+
+namespace pyprep {
+
+struct SymmetricOperator {
+  Index size;
+  std::function<Matrix(View)> times;
+  std::function<double(Index columns)> cost;  // Nanoseconds on one core.
+};
+
+struct KrylovOptions {
+  // An eigenpair is done when its residual is below tolerance * eigenvalue, and smaller still in
+  // proportion to its gap if another eigenvalue lies within a tenth of it.
+  double tolerance = 1e-8;
+  double budget = kInfinity;  // Nanoseconds after which to give up.
+  View locked;                // An orthonormal basis to stay orthogonal to.
+};
+
+// Block Lanczos with thick restarts (Wu and Simon, 2000). Returns nothing if the budget runs out.
+// Eigenvalues are good to about 1e-16 of the largest, as in a direct method.
+std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
+                                      const KrylovOptions& options);
+
+// What it is likely to cost when the spectrum decays; infinite if k is too large for it.
+double krylov_cost(const SymmetricOperator& op, Index k);
+
+// The k largest eigenpairs of a positive semi-definite matrix, by whichever method is faster.
+Eigenpairs leading_eigenpairs(const Matrix& a, Index k);
+double leading_eigenpairs_cost(Index size, Index k);
+
+}  // namespace pyprep

@@ -1,0 +1,362 @@
+// Each column is summed about a guessed origin. The sums then show whether the guess cost digits,
+// or whether the squares left the range of float64; only such a column is read again.
+#include "stats/moments.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "base/parallel.h"
+#include "base/product.h"
+#include "base/reader.h"
+#include "base/simd.h"
+
+namespace pyprep {
+namespace {
+
+constexpr int kMostAttempts = 6;
+
+// A value x enters the sums as x * unit - origin. The unit is a power of two.
+struct Guess {
+  double origin = 0;
+  double unit = 1;
+};
+
+struct Sums {
+  double count = 0, weight = 0, first = 0, second = 0;
+  double min = kInfinity, max = -kInfinity;  // Of x * unit.
+
+  void operator+=(const Sums& other) {
+    count += other.count;
+    weight += other.weight;
+    first += other.first;
+    second += other.second;
+    min = std::min(min, other.min);
+    max = std::max(max, other.max);
+  }
+};
+
+// Knuth's exact sum: a + b = high + low.
+void set_mean(ColumnMoments& m, double a, double b) {
+  const double high = a + b, b_rounded = high - a;
+  m.mean = high;
+  m.mean_low = (a - (high - b_rounded)) + (b - b_rounded);
+}
+
+// Turns the sums over `rows` rows into moments. Returns false, with a better guess, if they
+// should be taken again.
+bool settle(const Sums& sums, Index rows, Guess& guess, ColumnMoments& out) {
+  if (guess.unit == 1) {
+    out.min = sums.min;
+    out.max = sums.max;
+  }
+  out.weight = sums.weight;
+  out.missing = volume(rows) - sums.count;
+  if (sums.count > 0 && (std::isinf(out.min) || std::isinf(out.max))) throw_infinity();
+  if (sums.weight == 0) return true;
+  if (out.min == out.max) {
+    out.mean = out.min;
+    return true;
+  }
+  const double range = sums.max - sums.min;
+  if (guess.unit == 1 && !(range > 1e-120 && range < 1e120 && std::isfinite(sums.second))) {
+    guess.unit = inverse_unit(std::max(-out.min, out.max));
+    guess.origin = out.min * guess.unit;
+    return false;
+  }
+  const double step = sums.first / sums.weight, mean_square = sums.second / sums.weight;
+  const double variance = std::max(mean_square - step * step, 0.0);
+  set_mean(out, guess.origin / guess.unit, step / guess.unit);
+  if (!std::isfinite(out.mean)) set_mean(out, (guess.origin + step) / guess.unit, 0);
+  out.deviation = std::sqrt(variance) / guess.unit;
+  if (variance * 64 >= mean_square || guess.origin + step == guess.origin) return true;
+  guess.origin += step;
+  return false;
+}
+
+// Running sums for `cols` columns, each spread over `fold` lanes so that narrow tables and single
+// columns fill the vector registers too.
+class Lanes {
+ public:
+  Lanes(Index cols, Index fold) : cols_(cols), fold_(fold), lanes_(7, cols * fold) {}
+
+  void reset(const Guess* guesses) {
+    lanes_.topRows(4).setZero();
+    lanes_.row(4).setConstant(kInfinity);
+    lanes_.row(5).setConstant(-kInfinity);
+    for (Index f = 0; f < fold_; ++f) {
+      for (Index j = 0; j < cols_; ++j) lanes_(6, f * cols_ + j) = guesses[j].origin;
+    }
+  }
+
+  // The block's rows are contiguous. Weights rule out folding.
+  template <class T>
+  void add(Strided<const T> block, const double* weights) {
+    if (weights) return add_rows<true>(block, weights);
+    if (block.row_stride != cols_) return add_rows<false>(block, nullptr);
+    const Index width = cols_ * fold_, whole = block.rows / fold_;
+    add_rows<false, T>({block.data, whole, width, width, 1}, nullptr);
+    add_rows<false, T>({block.data + whole * width, 1, block.rows % fold_ * cols_, 0, 1}, nullptr);
+  }
+
+  Sums column(Index j, bool weighted) const {
+    Sums sums;
+    for (Index l = j; l < lanes_.cols(); l += cols_) {
+      sums += {lanes_(0, l), lanes_(weighted, l), lanes_(2, l),
+               lanes_(3, l), lanes_(4, l),        lanes_(5, l)};
+    }
+    return sums;
+  }
+
+ private:
+  template <bool Weighted, class T>
+  void add_rows(Strided<const T> block, const double* weights) {
+    const auto strip = [&](auto height, Index i) {
+      add_strip<decltype(height)::value, Weighted>(block.row(i), block.row_stride, block.cols,
+                                                   Weighted ? weights + i : nullptr, &lanes_(0, 0),
+                                                   &lanes_(1, 0), &lanes_(2, 0), &lanes_(3, 0),
+                                                   &lanes_(4, 0), &lanes_(5, 0), &lanes_(6, 0));
+    };
+    Index i = 0;
+    for (; i + 8 <= block.rows; i += 8) strip(std::integral_constant<int, 8>{}, i);
+    for (; i < block.rows; ++i) strip(std::integral_constant<int, 1>{}, i);
+  }
+
+  template <int Height, bool Weighted, class T>
+  static EIGEN_DONT_INLINE void add_strip(
+      const T* PYPREP_RESTRICT x, Index stride, Index width, const double* PYPREP_RESTRICT weights,
+      double* PYPREP_RESTRICT count, double* PYPREP_RESTRICT weight, double* PYPREP_RESTRICT first,
+      double* PYPREP_RESTRICT second, double* PYPREP_RESTRICT min, double* PYPREP_RESTRICT max,
+      const double* PYPREP_RESTRICT origin) {
+    double row_weights[Height] = {};
+    if constexpr (Weighted) std::copy_n(weights, Height, row_weights);
+    for (Index j = 0; j < width; ++j) {
+      double n = 0, w = 0, s1 = 0, s2 = 0, low = min[j], high = max[j];
+      simd::unroll<Height>([&](auto i) {
+        const double value = x[i * stride + j], shifted = value - origin[j];
+        const bool present = value == value;
+        const double d = present ? shifted : 0.0;
+        const double weighted = Weighted ? d * row_weights[i] : d;
+        n += present ? 1.0 : 0.0;
+        if constexpr (Weighted) w += present ? row_weights[i] : 0.0;
+        s1 += weighted;
+        s2 += weighted * d;
+        low = value < low ? value : low;
+        high = value > high ? value : high;
+      });
+      count[j] += n;
+      if constexpr (Weighted) weight[j] += w;
+      first[j] += s1;
+      second[j] += s2;
+      min[j] = low;
+      max[j] = high;
+    }
+  }
+
+  Index cols_, fold_;
+  Matrix lanes_;  // Rows: count, weight, first, second, min, max, origin.
+};
+
+template <class T>
+void add_blocks(Lanes& lanes, BlockReader<T>& reader, Range rows, Range cols,
+                const double* weights) {
+  rows.in_steps(round_up(kBlockSize / 4 / cols.size() + 1, 32), [&](Range some) {
+    auto block = reader.read(some, cols);
+    if (cols.size() == 1) block.col_stride = 1;
+    lanes.add(block, weights ? weights + some.begin : nullptr);
+  });
+}
+
+constexpr Index kColumnFold = 16;
+
+void reread_column(const Table& x, const double* weights, Range rows, Index j, Guess guess,
+                   ColumnMoments& out) {
+  const Table column = x.select({j});
+  Lanes lanes(1, weights ? 1 : kColumnFold);
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const ColumnMap map{Array::Zero(1), Array::Constant(1, guess.unit), Array::Zero(1)};
+    BlockReader<double> reader(column, &map, Layout::kColMajor);
+    lanes.reset(&guess);
+    add_blocks(lanes, reader, rows, {0, 1}, weights);
+    if (settle(lanes.column(0, weights), rows.size(), guess, out)) return;
+  }
+}
+
+template <class T>
+Moments block_moments(const Table& x, const double* weights, Range rows, Range cols,
+                      bool by_columns) {
+  BlockReader<T> reader(x, nullptr, by_columns ? Layout::kColMajor : Layout::kRowMajor);
+  std::vector<Guess> guesses(cols.size());
+  const auto head = reader.read({rows.begin, std::min(rows.begin + 4, rows.end)}, cols);
+  for (Index i = head.rows - 1; i >= 0; --i) {
+    for (Index j = 0; j < head.cols; ++j) {
+      if (std::isfinite(head(i, j))) guesses[j].origin = head(i, j);
+    }
+  }
+  const Index width = by_columns ? 1 : cols.size();
+  const Index fold = width == 1 ? kColumnFold : width < 32 ? 8 : width < 64 ? 4 : 1;
+  Lanes lanes(width, weights ? 1 : fold);
+  Moments moments(cols.size());
+  cols.in_steps(width, [&](Range some) {
+    lanes.reset(&guesses[some.begin - cols.begin]);
+    add_blocks(lanes, reader, rows, some, weights);
+    for (Index j = some.begin; j < some.end; ++j) {
+      const Index at = j - cols.begin;
+      if (!settle(lanes.column(j - some.begin, weights), rows.size(), guesses[at], moments[at])) {
+        reread_column(x, weights, rows, j, guesses[at], moments[at]);
+      }
+    }
+  });
+  return moments;
+}
+
+Moments dense_moments(const Table& x, const double* weights) {
+  // Short tasks bound the length of each running sum, and so its rounding error.
+  constexpr Index kMostRows = 1 << 15, kMostCols = 1024;
+  const bool by_columns = !x.row_major() && !weights && x.rows >= 128;
+  Index col_step = ceil_div(x.cols, ceil_div(x.cols, kMostCols));
+  if (by_columns) col_step = Partition(x.cols, kReadCost * volume(x.rows))[0].size();
+  if (!by_columns && !x.row_major()) col_step = std::min<Index>(col_step, x.rows < 128 ? 256 : 16);
+  const Index col_tasks = ceil_div(x.cols, col_step);
+  const Partition by_cost(x.rows, kReadCost * volume(col_step), 40 * volume(col_step), 256);
+  const bool split_rows = !by_columns && col_tasks < 16;
+  const Index row_step = std::min(kMostRows, split_rows ? by_cost[0].size() : x.rows);
+  const bool float32 = x.all_float32();
+
+  Moments total(x.cols);
+  parallel_reduce(
+      ceil_div(x.rows, row_step) * col_tasks,
+      [&](Index task) {
+        const Index i = task / col_tasks * row_step, j = task % col_tasks * col_step;
+        const Range rows{i, std::min(i + row_step, x.rows)},
+            cols{j, std::min(j + col_step, x.cols)};
+        return (float32 ? block_moments<float> : block_moments<double>)(x, weights, rows, cols,
+                                                                        by_columns);
+      },
+      [&](Index task, const Moments& part) {
+        for (Index j = 0; j < length(part); ++j) {
+          total[task % col_tasks * col_step + j].merge(part[j]);
+        }
+      });
+  return total;
+}
+
+// The sums over a sparse table's stored entries, and how much of each column those cover.
+struct StoredSums {
+  struct Column {
+    Sums sums;
+    double nan_count = 0, nan_weight = 0;
+  };
+  std::vector<Column> columns;
+
+  void add(Index j, double value, double weight, double origin) {
+    Column& column = columns[j];
+    if (std::isnan(value)) {
+      column.nan_count += 1;
+      column.nan_weight += weight;
+    } else {
+      const double d = value - origin;
+      column.sums += {1, weight, weight * d, weight * d * d, value, value};
+    }
+  }
+
+  void operator+=(const StoredSums& other) {
+    for (Index j = 0; j < length(columns); ++j) {
+      columns[j].sums += other.columns[j].sums;
+      columns[j].nan_count += other.columns[j].nan_count;
+      columns[j].nan_weight += other.columns[j].nan_weight;
+    }
+  }
+};
+
+// No guesses means an origin of zero throughout.
+StoredSums stored_sums(const Table& x, const double* weights, const Guess* guesses) {
+  const Compressed& m = x.compressed;
+  const bool csr = x.storage == Storage::kCsr;
+  const auto add_lines = [&](StoredSums& out, Range lines) {
+    m.visit([&](auto values, auto indices, auto starts) {
+      for (Index line = lines.begin; line < lines.end; ++line) {
+        for (Index e = starts[line], end = starts[line + 1]; e < end; ++e) {
+          const Index i = csr ? line : indices[e], j = csr ? indices[e] : line;
+          const Guess guess = guesses ? guesses[j] : Guess{};
+          out.add(j, values[e] * guess.unit, weights ? weights[i] : 1.0, guess.origin);
+        }
+      }
+    });
+  };
+  const double line_cost = 2 + 4 * m.mean_line_size();
+  if (csr) {
+    return sum_ranges(Partition(m.lines, line_cost, 20 * volume(x.cols)), [&](Range lines) {
+      StoredSums part{std::vector<StoredSums::Column>(x.cols)};
+      add_lines(part, lines);
+      return part;
+    });
+  }
+  StoredSums all{std::vector<StoredSums::Column>(x.cols)};
+  for_ranges(Partition(m.lines, line_cost), [&](Range lines) { add_lines(all, lines); });
+  return all;
+}
+
+Moments sparse_moments(const Table& x, const double* weights) {
+  const double total = weights ? std::accumulate(weights, weights + x.rows, 0.0) : volume(x.rows);
+  Moments moments(x.cols);
+  std::vector<Guess> guesses(x.cols);
+  for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
+    const StoredSums stored = stored_sums(x, weights, attempt == 0 ? nullptr : guesses.data());
+    const Index unsettled = sum_ranges(Partition(x.cols, 20), [&](Range cols) {
+      Index count = 0;
+      for (Index j = cols.begin; j < cols.end; ++j) {
+        auto [sums, nan_count, nan_weight] = stored.columns[j];
+        const double zeros = volume(x.rows) - sums.count - nan_count, d = -guesses[j].origin;
+        const double weight = std::max(total - nan_weight - sums.weight, 0.0);
+        if (zeros > 0) sums += {zeros, weight, weight * d, weight * d * d, 0, 0};
+        if (nan_count == 0) sums.weight = total;
+        count += !settle(sums, x.rows, guesses[j], moments[j]);
+      }
+      return count;
+    });
+    if (unsettled == 0) break;
+  }
+  return moments;
+}
+
+}  // namespace
+
+void ColumnMoments::merge(const ColumnMoments& other) {
+  min = std::min(min, other.min);
+  max = std::max(max, other.max);
+  missing += other.missing;
+  if (other.weight == 0) return;
+  if (weight == 0) {
+    weight = other.weight;
+    mean = other.mean;
+    mean_low = other.mean_low;
+    deviation = other.deviation;
+    return;
+  }
+  const double total = weight + other.weight, own = weight / total, their = other.weight / total;
+  // Halves, because the difference of two finite numbers can overflow.
+  const double half_gap = (other.mean / 2 - mean / 2) + (other.mean_low - mean_low) / 2;
+  const double unit = std::max({deviation, other.deviation, std::abs(half_gap)});
+  if (unit > 0) {
+    const double a = deviation / unit, b = other.deviation / unit, gap = 2 * (half_gap / unit);
+    deviation = unit * std::sqrt(own * a * a + their * b * b + own * their * gap * gap);
+  }
+  if (own >= their) {
+    set_mean(*this, mean, mean_low + 2 * their * half_gap);
+  } else {
+    set_mean(*this, other.mean, other.mean_low - 2 * own * half_gap);
+  }
+  weight = total;
+}
+
+Moments column_moments(const Table& x, const double* weights, Missing missing) {
+  if (x.rows == 0 || x.cols == 0) return Moments(x.cols);
+  Moments moments = x.sparse() ? sparse_moments(x, weights) : dense_moments(x, weights);
+  const auto has_nan = [](const ColumnMoments& m) { return m.missing > 0; };
+  if (missing == Missing::kRefuse && std::any_of(moments.begin(), moments.end(), has_nan)) {
+    throw_nan();
+  }
+  return moments;
+}
+
+}  // namespace pyprep
