@@ -1,0 +1,76 @@
+"""What all of pyprep's estimators share."""
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from pyprep import _sklearn
+
+if TYPE_CHECKING:
+    from sklearn.base import BaseEstimator as _Base
+else:
+    _Base = object
+
+# Raise this, with a migration in __setstate__, when fitted state changes its meaning.
+FORMAT_VERSION = 1
+
+_Self = TypeVar("_Self")
+_Params = ParamSpec("_Params")
+_Result = TypeVar("_Result")
+
+
+class Estimator(_Base):
+    """A mixin that comes before scikit-learn's class among an estimator's bases."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.array_api_support = False
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "_pyprep_format": FORMAT_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if state.pop("_pyprep_format", FORMAT_VERSION) > FORMAT_VERSION:
+            raise ValueError(
+                f"This {type(self).__name__} was saved by a later pyprep. Upgrade "
+                "pyprep to load it."
+            )
+        super().__setstate__(state)
+
+    def _require(self, attribute: str) -> None:
+        if not hasattr(self, attribute):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' "
+                "before using it."
+            )
+
+
+def fitting(
+    method: Callable[Concatenate[_Self, _Params], _Result],
+) -> Callable[Concatenate[_Self, _Params], _Result]:
+    """Check the parameters first, and leave the earlier model whole on failure.
+
+    A shallow copy suffices, because fitting replaces arrays and never writes to them.
+    """
+
+    @functools.wraps(method)
+    def guarded(
+        self: _Self, /, *args: _Params.args, **kwargs: _Params.kwargs
+    ) -> _Result:
+        _sklearn.check_parameters(self)
+        before = self.__dict__.copy()
+        try:
+            if not _sklearn.has_callbacks(self):
+                return method(self, *args, **kwargs)
+            with _sklearn.callback_management_context(self):
+                return method(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return guarded

@@ -1,0 +1,103 @@
+"""The options that go into the core's solver, and what comes out."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from pyprep._types import Array
+
+
+@dataclass(frozen=True)
+class Options:
+    """`glm/fit.h` says what each means. A strength is a pair (l1, l2)."""
+
+    strengths: Any
+    factors: Array | None = None
+    fit_intercept: bool = True
+    intercept_scaling: float = 0.0
+    positive: bool = False
+    coordinate_descent: bool = False
+    tol: float = 1e-4
+    max_iter: int = 100
+    gap_limit: float = -1.0
+    start: Array | None = None
+    # Takes the iteration, the objective, its estimated excess and the model.
+    monitor: Callable[[int, float, float, Array], bool] | None = None
+
+
+class Outcome(NamedTuple):
+    stop: str
+    iterations: int
+    excess: float
+    gap: float
+
+
+class Solution:
+    """Models of shape (strengths, outputs, features + 1), with the intercept last."""
+
+    def __init__(self, result: tuple[Array, list[Any], float], mean: Array) -> None:
+        models, outcomes, self.largest_pull = result
+        self.models = models.reshape(len(outcomes), -1, models.shape[1])
+        self.outcomes = [Outcome(*outcome) for outcome in outcomes]
+        self.mean = mean
+
+    @property
+    def iterations(self) -> Array:
+        return np.array([outcome.iterations for outcome in self.outcomes], np.int32)
+
+
+def split_model(
+    model: Array, dtype: np.dtype[Any], mean: Array | None
+) -> tuple[Array, Array]:
+    """Coefficients and intercepts in `dtype`.
+
+    Given the columns' mean, the intercepts make up for rounding the coefficients.
+    """
+    coef, intercept = model[..., :-1].astype(dtype), model[..., -1]
+    if mean is not None and dtype != model.dtype:
+        intercept = intercept + ((model[..., :-1] - coef) * mean).sum(axis=-1)
+    return coef, intercept.astype(dtype)
+
+
+def read_penalty_factor(factors: Any, n_features: int) -> Array | None:
+    if factors is None:
+        return None
+    array = np.asarray(factors, dtype=np.float64)
+    if array.shape != (n_features,):
+        raise ValueError(
+            f"penalty_factor needs one value for each of {n_features} features; it has "
+            f"shape {array.shape}."
+        )
+    if not (np.isfinite(array) & (array >= 0)).all():
+        raise ValueError("penalty_factor must be finite and not negative.")
+    return array
+
+
+def warn_unless_converged(outcomes: list[Outcome]) -> None:
+    if any(outcome.stop == "separable" for outcome in outcomes):
+        warnings.warn(
+            "The classes are separable, wholly or in part, so without a penalty there "
+            "is no optimum and the size of the coefficients is arbitrary. Use a finite "
+            "C.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
+    failed = [o for o in outcomes if o.stop in ("max_iter", "stalled")]
+    if not failed:
+        return
+    worst = max(failed, key=lambda outcome: outcome.excess)
+    cause, remedy = (
+        (f"in max_iter={worst.iterations} Newton steps", "Increase max_iter.")
+        if worst.stop == "max_iter"
+        else ("before rounding stopped it", "Use a stronger penalty or a larger tol.")
+    )
+    warnings.warn(
+        f"The solver did not converge {cause}: the objective is an estimated "
+        f"{worst.excess:.1e} (relative) above its optimum. {remedy}",
+        ConvergenceWarning,
+        stacklevel=4,
+    )

@@ -1,0 +1,71 @@
+"""Sparse matrices in the form that the core reads."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from pyprep._runtime import core
+from pyprep._types import FLOAT32, FLOAT64, Array
+
+
+def core_parts(X: Any) -> tuple[Any, ...]:
+    return X.format, X.shape, X.data, X.indices, X.indptr
+
+
+def with_parts(X: Any, data: Array, indices: Array, indptr: Array) -> Any:
+    """A matrix of X's type and shape, without the constructor's checks and casts."""
+    result = type(X).__new__(type(X))
+    result.__dict__.update(X.__dict__, data=data, indices=indices, indptr=indptr)
+    return result
+
+
+def _compress(X: Any) -> Any:
+    # SciPy's conversions trust their indices, and only its constructors check them.
+    if X.format == "coo":
+        return type(X)((X.data, X.coords), shape=X.shape).tocsr()
+    if X.format == "bsr":
+        X = X.copy()
+        X.check_format(full_check=True)
+    return X.tocsr()
+
+
+def _plain(array: Array, dtype: Any) -> Array:
+    flags = array.flags
+    if array.dtype == dtype and flags.c_contiguous and flags.aligned:
+        return array
+    return array.astype(dtype, order="C")
+
+
+def canonical(X: Any) -> Any:
+    """X as checked CSR or CSC with float data and no cell stored twice.
+
+    X itself is never changed, and is returned if it is already in that form.
+    """
+    if X.format not in ("csr", "csc"):
+        X = _compress(X)
+    data, indices, indptr = X.data, X.indices, X.indptr
+    if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
+        raise ValueError("Malformed sparse matrix: its indices are not integers.")
+    if indptr.size and 0 <= indptr[-1] < min(data.size, indices.size):
+        data, indices = data[: indptr[-1]], indices[: indptr[-1]]
+    index_type = np.int32 if indices.dtype == indptr.dtype == np.int32 else np.int64
+    single = data.dtype.kind == "f" and data.dtype.itemsize <= 4
+    data = _plain(data, FLOAT32 if single else FLOAT64)
+    indices, indptr = _plain(indices, index_type), _plain(indptr, index_type)
+    result = X
+    if data is not X.data or indices is not X.indices or indptr is not X.indptr:
+        result = with_parts(X, data, indices, indptr)
+    if core.check_sparse(core_parts(result)):
+        # Summed in X's own dtype, as toarray would: True + True is True.
+        own = X.data[: data.size].astype(
+            X.data.dtype if X.dtype == bool else data.dtype
+        )
+        result = type(X)((own, indices.copy(), indptr.copy()), shape=X.shape)
+        result.sum_duplicates()
+        return canonical(result)
+    return result
+
+
+def is_sparse(X: Any) -> bool:
+    return bool(sparse.issparse(X))

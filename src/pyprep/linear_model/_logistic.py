@@ -1,0 +1,239 @@
+"""Logistic regression."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn import linear_model
+from sklearn.utils import Tags
+
+from pyprep import _sklearn
+from pyprep._estimator import fitting
+from pyprep._input import read_new
+from pyprep._solver import (
+    Options,
+    read_penalty_factor,
+    split_model,
+    warn_unless_converged,
+)
+from pyprep._table import Table
+from pyprep._targets import accuracy
+from pyprep._types import (
+    CLASS_INDEX,
+    FLOAT64,
+    LOG_PROBABILITIES,
+    PROBABILITIES,
+    SCORES,
+    Array,
+    Data,
+)
+from pyprep.linear_model._linear import LinearModel, only_column
+from pyprep.linear_model._monitor import Monitor
+from pyprep.linear_model._path import Labelled, read_labelled
+from pyprep.linear_model._penalty import (
+    PenaltyParameter,
+    is_unpenalized,
+    l1_share,
+    strengths,
+)
+
+_SOLVERS = "auto cd lbfgs liblinear newton-cg newton-cholesky sag saga"
+
+ADDED_CONSTRAINTS: dict[str, list[Any]] = {
+    "solver": [_sklearn.StrOptions(set(_SOLVERS.split()))],
+    "penalty": [
+        _sklearn.StrOptions({"l1", "l2", "elasticnet"}),
+        None,
+        _sklearn.Hidden(_sklearn.StrOptions({"deprecated", "none"})),
+    ],
+    "penalty_factor": ["array-like", None],
+}
+
+
+class LogisticRegression(LinearModel, linear_model.LogisticRegression):
+    """Logistic regression with any elastic-net penalty, converged by default.
+
+    Minimises `C * sum(s * log_loss) + r * |W|_1 + (1 - r) / 2 * |W|^2`, where `s` is
+    sample weight times class weight and `r` is `l1_ratio`. More than two classes give
+    the multinomial model.
+
+    Parameters
+    ----------
+    penalty : {"l1", "l2", "elasticnet", None}, optional
+        In any letter case. If given, it wins over `l1_ratio`.
+    C : float, default=1.0
+        The inverse strength of the penalty; `numpy.inf` for none.
+    l1_ratio : float, default=0.0
+    tol : float, default=1e-4
+        The fit ends after a Newton step that predicts a relative gain of at most
+        `25 * tol**2`. The default ends within 1e-6 of the optimal objective.
+    fit_intercept : bool, default=True
+    class_weight : dict or "balanced", optional
+    solver : str, default="auto"
+        All names run the same solver. "cd" makes it use coordinate descent for an L2
+        penalty too; "liblinear" penalises `intercept_ / intercept_scaling`.
+    max_iter : int, default=100
+        The most Newton steps.
+    verbose : int, default=0
+        Print a line per step.
+    warm_start : bool, default=False
+        Start from the last fit.
+    penalty_factor : array of shape (n_features,), optional
+        Multiplies each feature's penalty; 0 leaves it unpenalised.
+    dual, random_state, n_jobs
+        Accepted and without effect.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    n_iter_ : ndarray of shape (1,)
+
+    Examples
+    --------
+    >>> X, y = [[0, 5], [1, 5], [4, 5], [5, 5]], ["no", "no", "yes", "yes"]
+    >>> model = LogisticRegression(penalty="L1").fit(X, y)
+    >>> model.predict([[6, 5]]).tolist(), (model.coef_ == 0).tolist()
+    (['yes'], [[False, True]])
+    """
+
+    _parameter_constraints = _sklearn.constraints_of(
+        linear_model.LogisticRegression, **ADDED_CONSTRAINTS
+    )
+    penalty = PenaltyParameter()
+    penalty_factor: Any = None  # For a model that scikit-learn fitted.
+    classes_: Array
+
+    def __init__(
+        self,
+        penalty: str | None = "deprecated",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-4,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str = "auto",
+        max_iter: int = 100,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        penalty_factor: Any = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.penalty_factor = penalty_factor
+
+    @fitting
+    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+        """Fit to X, of shape (n_samples, n_features), and the labels y."""
+        ratio, C = l1_share(self.penalty, self.l1_ratio), self.C
+        if is_unpenalized(self.penalty):
+            if C not in (1, np.inf):
+                warnings.warn(
+                    "Setting penalty=None will ignore the C and l1_ratio parameters",
+                    stacklevel=3,
+                )
+            C = np.inf
+        data = self._read_labelled(X, y, sample_weight)
+        start = self._start(data) if self.warm_start else None
+        self.classes_ = data.classes
+        dtype = FLOAT64 if self.solver == "liblinear" else data.table.model_dtype
+        monitor = Monitor.of(self, X, y, sample_weight, dtype)
+        solution = data.solve(self._options(data.table, [C], ratio, start, monitor))
+        mean = solution.mean if self.fit_intercept else None
+        self.coef_, self.intercept_ = split_model(solution.models[0], dtype, mean)
+        if self.solver == "liblinear" and not self.fit_intercept:
+            self.intercept_ = 0.0
+        self.n_iter_ = solution.iterations
+        warn_unless_converged(solution.outcomes)
+        if monitor:
+            monitor.close()
+        return self
+
+    def _read_labelled(self, X: Data, y: Data, sample_weight: Data) -> Labelled:
+        table, owner = read_new(self, X), type(self).__name__
+        return read_labelled(table, y, sample_weight, self.class_weight, owner)
+
+    def _options(
+        self, table: Table, Cs: Any, l1_ratio: float, start: Array | None, monitor: Any
+    ) -> Options:
+        liblinear = (
+            self.solver == "liblinear" and self.fit_intercept and min(Cs) < np.inf
+        )
+        return Options(
+            strengths(Cs, l1_ratio),
+            factors=read_penalty_factor(self.penalty_factor, table.cols),
+            fit_intercept=self.fit_intercept,
+            intercept_scaling=self.intercept_scaling if liblinear else 0,
+            coordinate_descent=self.solver == "cd",
+            tol=self.tol,
+            max_iter=self.max_iter,
+            start=start,
+            monitor=monitor,
+        )
+
+    def _start(self, data: Labelled) -> Array | None:
+        """The last model, if it has the same classes and width."""
+        if not hasattr(self, "coef_"):
+            return None
+        coef, classes = np.atleast_2d(self._dense_coef()), data.classes
+        same = np.array_equal(getattr(self, "classes_", classes), classes)
+        if not same or coef.shape != (
+            len(classes) if len(classes) > 2 else 1,
+            data.table.cols,
+        ):
+            return None
+        intercept = np.broadcast_to(getattr(self, "intercept_", 0.0), len(coef))
+        start = np.column_stack([coef, intercept])
+        return start if np.isfinite(start).all() else None
+
+    def decision_function(self, X: Data) -> Any:
+        """The logits: of shape (n_samples,) for two classes, else one per class."""
+        return self._respond(self._read(X), SCORES, only_column)
+
+    def predict(self, X: Data) -> Any:
+        """The most likely class of each row."""
+        return self._respond(self._read(X), CLASS_INDEX, np.asarray(self.classes_).take)
+
+    def predict_proba(self, X: Data) -> Any:
+        """The probabilities, of shape (n_samples, n_classes)."""
+        return self._respond(self._read(X), PROBABILITIES)
+
+    def predict_log_proba(self, X: Data) -> Any:
+        """Their logarithms, which stay finite however far a row is from the boundary."""
+        return self._respond(self._read(X), LOG_PROBABILITIES)
+
+    def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
+        """The share of rows that `predict` gets right."""
+        return accuracy(y, self.predict(X), sample_weight)
+
+    def set_callbacks(self, *callbacks: Any) -> Self:
+        """Set scikit-learn callbacks, which are called at each Newton step."""
+        _sklearn.set_callbacks(self, callbacks)
+        return self
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self.penalty = self.penalty
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = True
+        return tags

@@ -1,0 +1,78 @@
+"""The ways to spell a logistic model's penalty."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+
+from pyprep._types import Array
+
+
+class Caseless(str):
+    """Keeps the user's spelling, and compares equal to it in any letter case.
+
+    `clone` requires that a parameter come back as it went in, and `SelectFromModel`
+    that `penalty == "l1"`.
+    """
+
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, str) and self.lower() == other.lower()
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
+    def __hash__(self) -> int:
+        return hash(self.lower())
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        return str, (str(self),)
+
+
+class PenaltyParameter:
+    """An attribute that makes a string with capitals `Caseless`."""
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Any:
+        if instance is None:
+            return self
+        if "penalty" not in instance.__dict__:
+            raise AttributeError("penalty")
+        return instance.__dict__["penalty"]
+
+    def __set__(self, instance: Any, value: Any) -> None:
+        capitals = type(value) in (str, np.str_) and value != value.lower()
+        instance.__dict__["penalty"] = Caseless(value) if capitals else value
+
+
+def is_unpenalized(penalty: str | None) -> bool:
+    return penalty is None or penalty == "none"
+
+
+def warn_ratio_ignored(name: str, penalty: str | None) -> None:
+    warnings.warn(
+        f"{name} parameter is only used when penalty is 'elasticnet'. Got "
+        f"(penalty={penalty})",
+        stacklevel=5,
+    )
+
+
+def l1_share(penalty: str | None, l1_ratio: float | None) -> float:
+    """The share of the penalty that is L1. A named penalty wins over `l1_ratio`."""
+    if penalty == "elasticnet" and l1_ratio is None:
+        raise ValueError("l1_ratio must be specified when penalty is elasticnet.")
+    if penalty in ("deprecated", "elasticnet"):
+        return float(l1_ratio or 0)
+    share = float(penalty == "l1")
+    if l1_ratio and l1_ratio != share:
+        warn_ratio_ignored("l1_ratio", penalty)
+    return share
+
+
+def strengths(Cs: Any, l1_ratio: float) -> Array:
+    """The pairs (l1, l2) that multiply the penalty when the loss is not multiplied by C."""
+    inverse = 1 / np.maximum(np.asarray(Cs, dtype=np.float64), 1e-300)
+    return np.multiply.outer(inverse, (l1_ratio, 1 - l1_ratio))

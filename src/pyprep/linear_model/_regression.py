@@ -1,0 +1,102 @@
+"""What the models with squared loss share."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pyprep import _targets
+from pyprep._input import read_new
+from pyprep._runtime import core
+from pyprep._solver import Options, Solution, split_model
+from pyprep._summaries import Moments
+from pyprep._table import Table
+from pyprep._types import SCORES, Array, Data
+from pyprep.linear_model._linear import LinearModel, only_column
+
+
+@dataclass
+class Regression:
+    """A regression problem, with the targets centred if there is an intercept."""
+
+    table: Table
+    weights: Array | None
+    moments: Moments
+    targets: Array  # One column each.
+    target_mean: Array
+    target_spread: Array  # The root mean square of `targets`.
+    flat: bool  # Whether y had one dimension.
+
+    @classmethod
+    def of(
+        cls, table: Table, y: Data, sample_weight: Data, center: bool
+    ) -> "Regression":
+        y = _targets.read_targets(y, table.rows)
+        weights = table.read_weights(sample_weight)
+        columns = y.reshape(len(y), -1)
+        own = Moments.of(columns, weights)
+        mean = own.mean if center else np.zeros(columns.shape[1])
+        spread = np.hypot(own.deviation, own.mean - mean)
+        moments = table.moments(weights)
+        return cls(table, weights, moments, columns - mean, mean, spread, y.ndim == 1)
+
+    @property
+    def weight(self) -> float:
+        return float(self.moments.weight[0])
+
+    def solve(self, target: int, options: Options) -> Solution:
+        """Fit one target. `gap_limit` is a share of its weighted sum of squares."""
+        # In a unit near the target's spread, no square overflows.
+        unit = np.ldexp(1.0, int(np.frexp(self.target_spread[target])[1]))
+        squares = self.weight * (self.target_spread[target] / unit) ** 2
+        start = options.start
+        if start is not None:
+            start = start / unit
+            start[:, -1] = -(start[:, :-1] * self.moments.mean).sum()
+        options = replace(
+            options,
+            strengths=np.asarray(options.strengths) / [unit, 1],
+            gap_limit=options.gap_limit * squares if options.gap_limit >= 0 else -1,
+            start=start,
+        )
+        y = self.targets[:, target] / unit
+        result = core.fit_path(
+            self.table.data, self.moments.array, y, self.weights, 0, options
+        )
+        solution = Solution(result, self.moments.mean)
+        solution.models *= unit
+        solution.largest_pull *= unit
+        with np.errstate(over="ignore", under="ignore"):
+            solution.outcomes = [
+                outcome._replace(gap=outcome.gap / self.weight * unit * unit)
+                for outcome in solution.outcomes
+            ]
+        return solution
+
+
+class LinearRegressor(LinearModel):
+    fit_intercept: bool
+
+    def _read_problem(self, X: Data, y: Data, sample_weight: Data) -> Regression:
+        owner = type(self).__name__
+        _targets.require_target(y, owner)
+        table = read_new(self, X).local(f"{owner}.fit")
+        return Regression.of(table, y, sample_weight, self.fit_intercept)
+
+    def _store(self, problem: Regression, models: Array) -> None:
+        """`models` has a row per centred target, with the intercept last."""
+        models[:, -1] += problem.target_mean
+        coef, intercept = split_model(
+            models, problem.table.model_dtype, problem.moments.mean
+        )
+        self.coef_ = coef[0] if len(coef) == 1 else coef
+        self.intercept_ = intercept[0] if problem.flat else intercept
+        if not self.fit_intercept:
+            self.intercept_ = 0.0
+
+    def predict(self, X: Data) -> Any:
+        """The predictions, of shape (n_samples,) or (n_samples, n_targets)."""
+        table = self._read(X)
+        return self._respond(
+            table, SCORES, only_column if np.ndim(self.coef_) == 1 else None
+        )
