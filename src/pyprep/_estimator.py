@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
@@ -17,9 +17,7 @@ else:
 # Raise this, with a migration in __setstate__, when fitted state changes its meaning.
 FORMAT_VERSION = 1
 
-_Self = TypeVar("_Self")
-_Params = ParamSpec("_Params")
-_Result = TypeVar("_Result")
+_Method = TypeVar("_Method", bound=Callable[..., Any])
 
 
 class Estimator(_Base):
@@ -50,18 +48,14 @@ class Estimator(_Base):
             )
 
 
-def fitting(
-    method: Callable[Concatenate[_Self, _Params], _Result],
-) -> Callable[Concatenate[_Self, _Params], _Result]:
+def fitting(method: _Method) -> _Method:
     """Check the parameters first, and leave the earlier model whole on failure.
 
     A shallow copy suffices, because fitting replaces arrays and never writes to them.
     """
 
     @functools.wraps(method)
-    def guarded(
-        self: _Self, /, *args: _Params.args, **kwargs: _Params.kwargs
-    ) -> _Result:
+    def guarded(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         _sklearn.check_parameters(self)
         before = self.__dict__.copy()
         try:
@@ -73,4 +67,4 @@ def fitting(
             self.__dict__ = before
             raise
 
-    return guarded
+    return cast(_Method, guarded)

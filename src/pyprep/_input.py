@@ -65,16 +65,20 @@ def read_new(estimator: Any, X: Data, *, sparse: bool = True) -> Table:
 
 def read(estimator: Any, X: Data, *, sparse: bool = True) -> Table:
     """Check an X against the one that an estimator was fitted to."""
-    state = estimator.__dict__
-    names = state.get("feature_names_in_")
+    names = estimator.__dict__.get("feature_names_in_")
     if names is None:
         agrees = type(X) is np.ndarray or isinstance(X, Table)
     else:
         agrees = _frames.has_columns(X, names)
     if not agrees:
         _sklearn.check_feature_names(estimator, _named(X), reset=False)
+    return read_unnamed(estimator, X, sparse=sparse)
+
+
+def read_unnamed(estimator: Any, X: Data, *, sparse: bool = True) -> Table:
+    """Check only the width of an X against the one that an estimator was fitted to."""
     table = as_table(X, sparse=sparse, estimator=estimator)
-    if table.cols != state.get("n_features_in_", table.cols):
+    if table.cols != estimator.__dict__.get("n_features_in_", table.cols):
         _sklearn.check_width(estimator, np.empty((0, table.cols)), reset=False)
     return table
 

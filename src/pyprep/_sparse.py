@@ -15,7 +15,7 @@ def core_parts(X: Any) -> tuple[Any, ...]:
 
 def with_parts(X: Any, data: Array, indices: Array, indptr: Array) -> Any:
     """A matrix of X's type and shape, without the constructor's checks and casts."""
-    result = type(X).__new__(type(X))
+    result = object.__new__(type(X))
     result.__dict__.update(X.__dict__, data=data, indices=indices, indptr=indptr)
     return result
 

@@ -56,7 +56,7 @@ class Moments:
 
 
 class Axes(NamedTuple):
-    """Principal axes. Norms are those of the table, and of what the axes leave of it."""
+    """Principal axes. Norms are those of the table and of what the axes leave."""
 
     components: Array
     singular_values: Array
@@ -175,6 +175,6 @@ class Scatter:
 
 
 def _capacity(rank: int, cols: int) -> int:
-    """How many rows may wait: enough to repay factoring them, and 32 MB if that is more."""
+    """How many rows may wait: enough to repay factoring them, or up to 32 MB."""
     rank = min(rank, cols)
     return rank + max(rank, min(4_000_000 // cols, 8 * rank + 500))

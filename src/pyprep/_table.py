@@ -27,6 +27,18 @@ from pyprep._types import (
 _BLOCK_VALUES = 1 << 20
 
 
+def _may_overlap(array: Array) -> bool:
+    """Whether two cells may share memory, as those of a sliding window do."""
+    if array.flags.forc:
+        return False
+    span = array.itemsize
+    for stride, size in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if size > 1 and stride < span:
+            return True
+        span += stride * (size - 1)
+    return False
+
+
 class Table:
     """Data in this process.
 
@@ -158,8 +170,10 @@ class Table:
 
     def _writable(self) -> Array | None:
         values = self.data if self.sparse is None else self.sparse.data
-        usable = isinstance(values, np.ndarray) and values.dtype == self.dtype
-        return np.asarray(values) if usable and values.flags.writeable else None
+        if not isinstance(values, np.ndarray) or values.dtype != self.dtype:
+            return None
+        usable = not _may_overlap(values) and values.flags.writeable
+        return np.asarray(values) if usable else None
 
     def _own_memory(self) -> Array | None:
         """X's values, if the core can write its result over them."""

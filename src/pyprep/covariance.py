@@ -18,6 +18,17 @@ from pyprep._types import FLOAT64, Array, Data
 __all__ = ["EmpiricalCovariance", "empirical_covariance"]
 
 
+def _within_range(matrix: Array, dtype: Any = None) -> Array:
+    with np.errstate(over="ignore"):
+        matrix = np.asarray(matrix, dtype)
+    if not np.isfinite(matrix).all():
+        raise ValueError(
+            f"The covariance of X, or its inverse, is too large for {matrix.dtype}. "
+            "Scale X first."
+        )
+    return matrix
+
+
 def _estimate(table: Table, assume_centered: bool) -> tuple[Array, Array]:
     """The mean and the covariance."""
     sample = table.sample()
@@ -92,8 +103,8 @@ class EmpiricalCovariance(Estimator, covariance.EmpiricalCovariance):
         return self
 
     def _invert(self) -> Array:
-        dtype = np.result_type(self.covariance_, np.float32)
-        return core.pseudo_inverse(self.covariance_).astype(dtype, copy=False)
+        matrix = _within_range(self.covariance_)
+        return _within_range(core.pseudo_inverse(matrix), np.result_type(matrix, "f4"))
 
     def get_precision(self) -> Array:
         """The pseudo-inverse of the covariance."""
@@ -112,14 +123,19 @@ class EmpiricalCovariance(Estimator, covariance.EmpiricalCovariance):
         return self._distances(X, self.get_precision())
 
     def score(self, X_test: Data, y: Data = None) -> float:
-        """The mean log-likelihood of the rows under the fitted Gaussian."""
+        """The mean log-likelihood of the rows under the fitted Gaussian.
+
+        It is -inf if the covariance is singular.
+        """
         precision = self.get_precision()
         sign, log_determinant = np.linalg.slogdet(precision)
         distance = float(self._distances(X_test, precision).mean())
+        # Rounding decides the sign of a singular determinant, but not the rank.
+        rank = row_dots(precision, np.asarray(self.covariance_, FLOAT64)).sum()
+        if sign <= 0 or rank < len(precision) - 0.5:
+            return -np.inf
         constant = len(precision) * np.log(2 * np.pi)
-        return (
-            float((log_determinant - distance - constant) / 2) if sign > 0 else -np.inf
-        )
+        return float((log_determinant - distance - constant) / 2)
 
 
 _sklearn.publish(globals(), __all__)

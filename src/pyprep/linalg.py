@@ -69,7 +69,11 @@ def eigh(matrix: ArrayLike, k: int | None = None) -> tuple[Array, Array]:
         raise ValueError(f"matrix must be square; it has shape {a.shape}.")
     if k is not None and not (isinstance(k, Integral) and 1 <= int(k) <= size):
         raise ValueError(f"k must be an integer from 1 to {size}; it is {k!r}.")
-    if np.abs(a - a.T).max() > np.sqrt(np.finfo(a.dtype).eps) * np.abs(a).max():
+    half = a / 2  # Differences of the entries themselves could overflow.
+    if (
+        np.abs(half - half.T).max()
+        > np.sqrt(np.finfo(a.dtype).eps) * np.abs(half).max()
+    ):
         raise ValueError("matrix must be symmetric.")
     values, rows = core.eigh(a, size if k is None else k)
     return values.astype(a.dtype, copy=False), rows.T.astype(a.dtype, copy=False)

@@ -31,7 +31,7 @@ def _strata(labels: Data) -> tuple[Array, Array]:
 def _apportion(counts: Array, draws: int, rng: np.random.RandomState) -> Array:
     """Share `draws` among classes by largest remainder, with ties drawn at random."""
     exact = counts / counts.sum() * draws
-    shares = np.floor(exact)
+    shares: Array = np.floor(exact)
     remainders = exact - shares
     spare = int(draws - shares.sum())
     for remainder in sorted(set(remainders.tolist()), reverse=True):
@@ -53,8 +53,9 @@ def _stratified_rows(
     counts = np.bincount(codes)
     if counts.min() < 2:
         raise ValueError(
-            "The least populated classes in y have only 1 member, and stratifying needs "
-            f"2. Classes with too few members are: {classes[counts < 2].tolist()}"
+            "The least populated classes in y have only 1 member, and stratifying "
+            "needs 2. Classes with too few members are: "
+            f"{classes[counts < 2].tolist()}"
         )
     for name, size in zip(("train_size", "test_size"), sizes, strict=True):
         if size < len(classes):
@@ -149,8 +150,8 @@ def train_test_split(
         raise ValueError("At least one array required as input")
     if any(map(is_dask, (*arrays, stratify))):
         raise TypeError(
-            "train_test_split shuffles all rows together, so it cannot take Dask input. "
-            "Split by chunk, with X.blocks or DataFrame.random_split."
+            "train_test_split shuffles all rows together, so it cannot take Dask "
+            "input. Split by chunk, with X.blocks or DataFrame.random_split."
         )
     if not all(map(_is_plain, arrays)) or len(set(map(len, arrays))) > 1:
         for data in filter(is_sparse, arrays):

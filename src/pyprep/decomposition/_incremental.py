@@ -22,6 +22,7 @@ _DERIVED = frozenset(
         "explained_variance_ratio_",
         "singular_values_",
         "noise_variance_",
+        "_noise",
         "_whitening",
         "_whitening_for",
     }
@@ -32,8 +33,8 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
     """PCA that learns from batches, and equals `PCA` whatever the batches are.
 
     With more than 2,048 features, `partial_fit` keeps a sketch of the leading
-    `2 * n_components + 64` directions, and is exact only if those hold all the variance.
-    The eigenvectors are computed when they are first asked for.
+    `2 * n_components + 64` directions, and is exact only if those hold all the
+    variance. The eigenvectors are computed when they are first asked for.
 
     Parameters
     ----------
@@ -71,8 +72,8 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
         scatter = table.scatter(self._rank(table)).compact()
         if (self.n_components or 0) > scatter.rows:
             raise ValueError(
-                f"n_components={self.n_components} must be less or equal to the number "
-                f"of samples, {scatter.rows}."
+                f"n_components={self.n_components} must be less or equal to the "
+                f"number of samples, {scatter.rows}."
             )
         self.batch_size_ = self.batch_size or 5 * table.cols
         self._store(scatter, table.model_dtype)
@@ -89,8 +90,8 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
         table = read(self, X)
         if self.n_components not in (None, self.n_components_):
             raise ValueError(
-                f"n_components changed from {self.n_components_} to {self.n_components} "
-                "between calls to partial_fit."
+                f"n_components changed from {self.n_components_} to "
+                f"{self.n_components} between calls to partial_fit."
             )
         seen = self._scatter()
         dtype = np.promote_types(self.mean_.dtype, table.model_dtype)
@@ -102,8 +103,8 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
             return table.cols
         if self.n_components > table.cols:
             raise ValueError(
-                f"n_components={self.n_components} invalid for n_features={table.cols}: "
-                "there cannot be more components than features."
+                f"n_components={self.n_components} invalid for "
+                f"n_features={table.cols}: there cannot be more components than that."
             )
         exact = table.cols <= MOST_EXACT_FEATURES
         return table.cols if exact else min(table.cols, 2 * int(self.n_components) + 64)
@@ -136,10 +137,8 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
             scatter.rank,
         )
         self.n_samples_seen_ = scatter.rows
-        self.n_components_: int = self.n_components or min(
-            scatter.rows, len(moments.mean)
-        )
-        self.mean_ = moments.mean.astype(dtype)
+        self.n_components_: int = self.n_components or min(scatter.rows, scatter.rank)
+        self._set_mean(moments.mean, dtype)
         with np.errstate(over="ignore", under="ignore"):
             self.var_: Array = moments.deviation * moments.deviation
 
@@ -157,6 +156,10 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
             )
         self._derive()
         return self.__dict__[name]
+
+    def __dir__(self) -> list[str]:
+        pending = _DERIVED if "_blocks" in self.__dict__ else ()
+        return sorted({*super().__dir__(), *pending})
 
     def __getstate__(self) -> dict[str, Any]:
         if "_blocks" not in self.__dict__:

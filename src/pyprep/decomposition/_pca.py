@@ -81,7 +81,7 @@ class PCA(PrincipalProjection, decomposition.PCA):
         self.__dict__.update(
             self._axes_attributes(axes, weight, rank, table.model_dtype)
         )
-        self.mean_ = moments.mean.astype(table.model_dtype)
+        self._set_mean(moments.mean, table.model_dtype)
         self.n_components_ = len(axes.components)
         self.n_samples_ = rows
 
@@ -92,7 +92,7 @@ class PCA(PrincipalProjection, decomposition.PCA):
         float32 = table.dtype == FLOAT32
         if wanted is None:
             sparse_default = self.svd_solver == "auto" and table.sparse is not None
-            wanted = rank - (sparse_default or self.svd_solver == "arpack")
+            wanted = max(rank - (sparse_default or self.svd_solver == "arpack"), 1)
         elif isinstance(wanted, str):
             if rows < table.cols:
                 raise ValueError(
@@ -116,24 +116,26 @@ class PCA(PrincipalProjection, decomposition.PCA):
 
         If that model is singular, this is the density within its support.
         """
-        along, across = self._model_variances()
+        along, across = self._model_deviations()
         table, axes = read(self, X), np.asarray(self.components_)
         others = table.cols - len(along) if across > 0 else 0
-        log_volume = np.log(2 * np.pi * along[along > 0]).sum()
-        if others:
-            log_volume += others * np.log(2 * np.pi * across)
-        precision = 1 / np.where(along > 0, along, np.inf)
+        axes, along = axes[along > 0], along[along > 0]
+        log_volume = (np.log(along).sum() + others * np.log(across or 1)) * 2
+        log_volume += (len(along) + others) * np.log(2 * np.pi)
 
         def log_likelihood(block: Array) -> Array:
             scores = times_transposed(block, axes)
-            distance = row_dots(scores * precision, scores)
+            whitened = scores / along
+            distance = row_dots(whitened, whitened)
             if others:
                 block -= times_transposed(scores, axes.T)
-                distance += row_dots(block, block) / across
+                block /= across
+                distance += row_dots(block, block)
             result: Array = -(distance + log_volume) / 2
             return result
 
-        return table.by_row(log_likelihood, self.mean_).astype(self._dtype_for(table))
+        values = table.by_row(log_likelihood, self._center())
+        return values.astype(self._dtype_for(table))
 
     def score(self, X: Data, y: Data = None) -> float:
         """The mean log-likelihood of the rows."""

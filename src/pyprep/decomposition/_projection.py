@@ -68,24 +68,38 @@ class PrincipalProjection(Projection):
     def _axes_attributes(
         self, axes: Axes, weight: float, rank: int, dtype: np.dtype[Any]
     ) -> dict[str, Any]:
-        """`weight` is the number of rows, and `rank` the most components they can have."""
+        """`weight` counts the rows, and `rank` the components that they can have."""
         root = np.sqrt(weight - 1 if weight > 1 else 1)
         singular, left_out = axes.singular_values, rank - len(axes.singular_values)
         deviations = singular / root
         with np.errstate(over="ignore", under="ignore"):
             variance = (deviations * deviations).astype(dtype, copy=False)
-            noise = (axes.rest_norm / root) ** 2 / left_out if left_out > 0 else 0.0
+            noise = axes.rest_norm / root / np.sqrt(left_out) if left_out > 0 else 0.0
+            noise_variance = dtype.type(noise * noise)
             ratio = (singular / (axes.total_norm or 1)) ** 2
             return {
                 "components_": axes.components.astype(dtype, copy=False),
                 "explained_variance_": variance,
                 "explained_variance_ratio_": ratio.astype(dtype, copy=False),
                 "singular_values_": singular.astype(dtype, copy=False),
-                "noise_variance_": dtype.type(noise),
+                "noise_variance_": noise_variance,
                 # The variances may have overflowed; these have not.
                 "_whitening": _infinite_for_zero(deviations),
                 "_whitening_for": variance.tobytes(),
+                "_noise": (float(noise_variance), float(noise)),
             }
+
+    def _set_mean(self, mean: Array, dtype: np.dtype[Any]) -> None:
+        self.mean_ = mean.astype(dtype)
+        # Rounding a mean that is large beside the spread would shift every score.
+        self._exact_mean = None if dtype == FLOAT64 else mean.copy()
+        self._exact_mean_for = b"" if dtype == FLOAT64 else self.mean_.tobytes()
+
+    def _center(self) -> Array:
+        exact: Array | None = self.__dict__.get("_exact_mean")
+        if exact is None or self._exact_mean_for != np.asarray(self.mean_).tobytes():
+            return self.mean_
+        return exact
 
     def _whitening_divisor(self) -> Array:
         variance = np.asarray(self.explained_variance_)
@@ -93,36 +107,43 @@ class PrincipalProjection(Projection):
             return np.asarray(self._whitening)
         return _infinite_for_zero(np.sqrt(variance))
 
+    def _deviations(self) -> Array:
+        divisor = self._whitening_divisor()
+        return np.where(divisor == np.inf, 0, divisor)
+
     def _forward_map(self) -> AffineMap:
         divisor = self._whitening_divisor() if self.whiten else None
-        return self.mean_, self.components_, divisor, None, None
+        return self._center(), self.components_, divisor, None, None
 
     def _inverse_map(self) -> AffineMap:
         matrix = np.transpose(self.components_)
         if self.whiten:
-            matrix = matrix * np.nan_to_num(self._whitening_divisor(), posinf=0)
-        return None, matrix, None, None, self.mean_
+            matrix = matrix * self._deviations()
+        return None, matrix, None, None, self._center()
 
-    def _model_variances(self) -> tuple[Array, float]:
-        """The model's variance along each component, and in every other direction."""
+    def _model_deviations(self) -> tuple[Array, float]:
+        """The model's deviation along each component, and in every other direction."""
         self._require("components_")
-        noise = float(self.noise_variance_)
-        return np.maximum(np.asarray(self.explained_variance_, FLOAT64), noise), noise
+        variance, noise = self.__dict__.get("_noise", (0.0, 0.0))
+        if variance != self.noise_variance_:
+            noise = float(np.sqrt(self.noise_variance_))
+        return np.maximum(self._deviations(), noise, dtype=FLOAT64), noise
 
     def _spectral_matrix(self, along: Array, across: float) -> Array:
-        axes = np.transpose(self.components_)
+        """The square of the symmetric matrix that has these eigenvalues."""
+        axes, floor = np.transpose(self.components_), across * across
         core.require_memory(len(axes), len(axes), 1.5, "a covariance matrix")
-        matrix = times_transposed(axes * (along - across), axes)
-        matrix.flat[:: len(matrix) + 1] += across
+        matrix = times_transposed(axes * (along * along - floor), axes)
+        matrix.flat[:: len(matrix) + 1] += floor
         return matrix.astype(np.result_type(axes, FLOAT32), copy=False)
 
     def get_covariance(self) -> Array:
         """The covariance of the model: the components, plus equal noise elsewhere."""
-        return self._spectral_matrix(*self._model_variances())
+        return self._spectral_matrix(*self._model_deviations())
 
     def get_precision(self) -> Array:
         """The inverse of `get_covariance()`; its pseudo-inverse if it is singular."""
-        along, across = self._model_variances()
+        along, across = self._model_deviations()
         return self._spectral_matrix(
             1 / _infinite_for_zero(along), 1 / (across or np.inf)
         )

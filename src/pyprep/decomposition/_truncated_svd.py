@@ -51,8 +51,8 @@ class TruncatedSVD(Projection, decomposition.TruncatedSVD):
     def _fit_table(self, table: Table) -> None:
         if self.n_components > table.cols:
             raise ValueError(
-                f"n_components({self.n_components}) must be <= n_features({table.cols}): "
-                f"X has {table.cols} feature(s)."
+                f"n_components({self.n_components}) must be <= "
+                f"n_features({table.cols}): X has {table.cols} feature(s)."
             )
         sample, dtype = table.sample(), table.model_dtype
         moments, k = sample.moments, min(self.n_components, sample.rows)

@@ -35,9 +35,8 @@ class Normalizer(Estimator, preprocessing.Normalizer):
         """Normalise the rows of X. `copy` overrides the parameter."""
         if self.norm not in ("l1", "l2", "max"):
             _sklearn.check_arguments(preprocessing.normalize, norm=self.norm)
-        return read(self, X).normalize(self.norm, self.copy if copy is None else copy)[
-            0
-        ]
+        copy = self.copy if copy is None else copy
+        return read(self, X).normalize(self.norm, copy)[0]
 
 
 def normalize(

@@ -71,6 +71,9 @@ class MinMaxScaler(_RangeScaler, preprocessing.MinMaxScaler):
     [[0.0], [0.25], [1.0]]
     """
 
+    data_min_: Array
+    data_max_: Array
+
     def _check_table(self, table: Table) -> None:
         if table.sparse is not None:
             raise TypeError(
@@ -81,6 +84,10 @@ class MinMaxScaler(_RangeScaler, preprocessing.MinMaxScaler):
         return self.feature_range if self.clip else None
 
     def _absorb(self, table: Table, moments: Moments, first: bool) -> None:
+        if len(self.feature_range) != 2:
+            raise ValueError(
+                f"feature_range must be (low, high); it is {self.feature_range}."
+            )
         bottom, top = map(float, self.feature_range)
         if not -np.inf < bottom < top < np.inf:
             raise ValueError(

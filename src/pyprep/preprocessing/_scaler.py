@@ -9,7 +9,7 @@ from sklearn.utils import check_array
 
 from pyprep._estimator import Estimator, fitting
 from pyprep._fusion import MappedTable, deferred_scalers
-from pyprep._input import as_table, is_dask, read, read_new
+from pyprep._input import as_table, is_dask, read, read_new, read_unnamed
 from pyprep._sparse import is_sparse
 from pyprep._summaries import Moments
 from pyprep._table import Table
@@ -56,7 +56,7 @@ class Scaler(Estimator, TransformerMixin):
 
     def _unscale(self, X: Data, copy: bool) -> Any:
         self._require("scale_")
-        table = as_table(X)
+        table = read_unnamed(self, X)
         self._check_table(table)
         return table.rescale(self._inverse_map(), None, copy)
 

@@ -81,7 +81,13 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
 
     def _forward_map(self) -> AffineMap:
         mean = self.mean_ if self.with_mean else None
-        return mean, None, self.scale_ if self.with_std else None, None, None
+        scale = self.scale_ if self.with_std else None
+        if (mean is None and self.with_mean) or (scale is None and self.with_std):
+            raise ValueError(
+                "with_mean or with_std was turned on after this StandardScaler was "
+                "fitted. Call 'fit' again."
+            )
+        return mean, None, scale, None, None
 
     def _inverse_map(self) -> AffineMap:
         mean, _, scale, _, _ = self._forward_map()
@@ -102,7 +108,8 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         return learnt
 
     def _seen(self, n_features: int) -> Moments:
-        """The moments so far, from the public attributes, which may have been edited."""
+        """The moments so far, from the public attributes, which may be edited."""
+        self._forward_map()  # Refuses a change of what is to be learnt.
         seen = Moments(np.zeros((n_features, 7)))
         seen.weight[:] = self.n_samples_seen_
         if self.mean_ is not None:
