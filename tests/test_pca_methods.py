@@ -1,0 +1,114 @@
+"""What each of the core's ways to find principal axes must satisfy."""
+
+import numpy as np
+import pytest
+from exact import assert_close, centered, with_signs_of, with_spectrum
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+from pyprep._input import as_table
+
+pytestmark = pytest.mark.usefixtures("serial_blas")
+
+K = 6
+SPECTRA = {
+    "decaying": 0.7 ** np.arange(60),
+    "flat": np.linspace(1, 0.9, 60),
+    "repeated": np.repeat([3, 2, 1], [4, 20, 36]),
+    "clustered": np.r_[1 + 1e-7 * np.arange(12)[::-1], np.linspace(0.5, 0.1, 48)],
+    "rank three": np.array([3, 2, 1]),
+    "graded": 0.03 ** np.arange(9),
+    "one giant": np.r_[1e6, 0.9 ** np.arange(59)],
+}
+each_method = pytest.mark.parametrize("method", ["direct", "mixed", "krylov"])
+each_shape = pytest.mark.parametrize("shape", [(500, 130), (130, 500)], ids=str)
+each_container = pytest.mark.parametrize(
+    "container", [np.asarray, sparse.csr_array, sparse.csc_array]
+)
+
+
+def axes_of(X, method, weights=None, k=K, **options):
+    return as_table(X).sample(weights).axes(k, method=method, **options)
+
+
+def assert_are_leading_axes(axes, A):
+    """Variances hold to 1e-9, short of the rounding of A's own entries."""
+    V, found = axes.components, axes.singular_values
+    expected = np.linalg.svd(A, compute_uv=False)
+    rounding = 16 * np.finfo(float).eps * expected[0]
+    assert_close(V @ V.T, np.eye(len(V)))
+    assert_allclose(found, expected[: len(V)], rtol=5e-10, atol=rounding)
+    residuals = np.linalg.norm(A.T @ (A @ V.T) - V.T * found**2, axis=0)
+    assert (residuals <= 1e-7 * found**2 + rounding * expected[0]).all()
+    assert_allclose(np.linalg.norm(A @ V.T, axis=0), found, rtol=5e-10, atol=rounding)
+    assert_allclose(axes.total_norm, np.linalg.norm(expected), rtol=1e-12)
+    rest = np.linalg.norm(expected[len(V) :])
+    assert_allclose(axes.rest_norm, rest, rtol=5e-10, atol=rounding)
+    assert_allclose(V.max(axis=1), np.abs(V).max(axis=1), rtol=1e-6)
+
+
+def assert_same_axes(actual, expected):
+    assert_allclose(actual.singular_values, expected.singular_values, rtol=5e-10)
+    assert_close(actual.components, expected.components, 1e-6)
+
+
+def counts_table(shape):
+    rng = np.random.default_rng(0)
+    rates = rng.gamma(0.3, size=(shape[0], 9)) @ rng.gamma(0.2, size=(9, shape[1]))
+    return rng.poisson(rates / 2).astype(float)
+
+
+@each_method
+@each_shape
+@each_container
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_spectra(method, shape, container, spectrum):
+    X = with_spectrum(np.random.default_rng(0), *shape, SPECTRA[spectrum])
+    assert_are_leading_axes(axes_of(container(X), method), centered(X))
+
+
+@each_method
+@each_shape
+@each_container
+def test_counts_with_and_without_centring(method, shape, container):
+    X = counts_table(shape)
+    assert_are_leading_axes(axes_of(container(X), method), centered(X))
+    assert_are_leading_axes(axes_of(container(X), method, center=False), X)
+
+
+@each_method
+@each_shape
+@each_container
+def test_invariances(method, shape, container):
+    X, rng = counts_table(shape), np.random.default_rng(1)
+    expected = axes_of(X, "direct")
+    offsets = 1.7e9 * (rng.random(shape[1]) < 0.1)
+    assert_same_axes(axes_of(container(X + offsets), method), expected)
+    assert_same_axes(axes_of(container(rng.permutation(X)), method), expected)
+    counts = rng.integers(0, 4, size=len(X))
+    assert_same_axes(
+        axes_of(container(X), method, counts.astype(float)),
+        axes_of(X.repeat(counts, axis=0), "direct"),
+    )
+
+
+@each_method
+@each_shape
+@each_container
+@pytest.mark.parametrize("spectrum", ["decaying", "graded"])
+def test_float32_is_right_to_its_precision(method, shape, container, spectrum):
+    X = with_spectrum(np.random.default_rng(0), *shape, SPECTRA[spectrum])
+    X = X.astype(np.float32)
+    _, expected, V = np.linalg.svd(centered(X), full_matrices=False)
+    axes = axes_of(container(X), method, k=4, float32=True)
+    assert_allclose(axes.singular_values, expected[:4], rtol=1e-6)
+    assert_close(with_signs_of(V[:4], axes.components), V[:4], 1e-4)
+
+
+@each_method
+@each_shape
+def test_a_share_of_the_variance(method, shape):
+    X = with_spectrum(np.random.default_rng(0), *shape, SPECTRA["decaying"])
+    axes = axes_of(X, method, k=0, fraction=0.99)
+    assert len(axes.components) == 7  # 0.49**7 < 0.01 < 0.49**6
+    assert_are_leading_axes(axes, centered(X))
