@@ -1,5 +1,6 @@
 """The options that go into the core's solver, and what comes out."""
 
+import inspect
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -77,27 +78,33 @@ def read_penalty_factor(factors: Any, n_features: int) -> Array | None:
     return array
 
 
+def warn_caller(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the first line outside this package."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("pyprep."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
 def warn_unless_converged(outcomes: list[Outcome]) -> None:
     if any(outcome.stop == "separable" for outcome in outcomes):
-        warnings.warn(
+        warn_caller(
             "The classes are separable, wholly or in part, so without a penalty there "
             "is no optimum and the size of the coefficients is arbitrary. Use a finite "
-            "C.",
+            "C, and no zero in penalty_factor.",
             ConvergenceWarning,
-            stacklevel=4,
         )
     failed = [o for o in outcomes if o.stop in ("max_iter", "stalled")]
     if not failed:
         return
     worst = max(failed, key=lambda outcome: outcome.excess)
     cause, remedy = (
-        (f"in max_iter={worst.iterations} Newton steps", "Increase max_iter.")
+        (f"after {worst.iterations} iterations", "Increase max_iter.")
         if worst.stop == "max_iter"
         else ("before rounding stopped it", "Use a stronger penalty or a larger tol.")
     )
-    warnings.warn(
-        f"The solver did not converge {cause}: the objective is an estimated "
+    warn_caller(
+        f"The Newton solver did not converge {cause}: the objective is an estimated "
         f"{worst.excess:.1e} (relative) above its optimum. {remedy}",
         ConvergenceWarning,
-        stacklevel=4,
     )

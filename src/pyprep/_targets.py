@@ -17,7 +17,7 @@ MOST_TINY_CLASSES = 2000
 
 
 def encode(values: Array) -> tuple[Array, Array]:
-    """The sorted distinct values of a 1-D array, and each entry's position among them."""
+    """The sorted distinct values of a 1-D array, and each entry's index among them."""
     if values.dtype.kind == "O":
         items = values.tolist()
         if set(map(type, items)) == {str}:  # Hashing beats sorting Python objects.
@@ -47,7 +47,8 @@ def require_target(y: Data, owner: str) -> None:
 def check_length(rows: int, other: int) -> None:
     if rows != other:
         raise ValueError(
-            f"Found input variables with inconsistent numbers of samples: {[rows, other]}"
+            "Found input variables with inconsistent numbers of samples: "
+            f"{[rows, other]}"
         )
 
 

@@ -1,7 +1,7 @@
 """A pipeline that fuses its affine steps. Other names resolve to `sklearn.pipeline`."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import Any
 
@@ -50,9 +50,29 @@ def _active(steps: Any) -> list[Any]:
     return [step for _, step in steps if step is not None and not isinstance(step, str)]
 
 
+def _fitted_in_place(estimator: Any) -> Iterator[Any]:
+    """The estimator, and those within it that its `fit` changes, uncloned."""
+    if hasattr(estimator, "__dict__"):
+        yield estimator
+    parts = []
+    if isinstance(estimator, pipeline.Pipeline):
+        parts = estimator.steps
+    elif isinstance(estimator, pipeline.FeatureUnion):
+        parts = estimator.transformer_list
+    for part in _active(parts):
+        yield from _fitted_in_place(part)
+
+
 def _inherited(name: str) -> Callable[[Any], bool]:
     """Whether scikit-learn's pipeline would offer this method."""
-    return lambda self: bool(getattr(super(Pipeline, self), name))
+
+    def check(self: Any) -> bool:
+        try:
+            return bool(getattr(super(Pipeline, self), name))
+        except AttributeError as error:
+            raise error.__cause__ or error from None  # The cause names the step.
+
+    return check
 
 
 def _fused_fit(name: str) -> Any:
@@ -62,11 +82,7 @@ def _fused_fit(name: str) -> Any:
         _sklearn.check_parameters(self)
         self._validate_steps()
         steps = _active(self.steps)
-        before = [
-            (part, dict(vars(part)))
-            for part in (self, *steps)
-            if hasattr(part, "__dict__")
-        ]
+        before = [(part, dict(vars(part))) for part in _fitted_in_place(self)]
         token = deferred_scalers.set(self._scalers_before_pca(steps))
         try:
             return fit(X, y, **params)
@@ -157,14 +173,14 @@ class Pipeline(Estimator, pipeline.Pipeline):
         )
 
     def _feed(self, X: Data) -> Any:
-        """What the last step should be called on, or None if there is nothing to fuse."""
+        """What the last step should be called on, or None if nothing can be fused."""
         steps = [
             step for _, step in self.steps if step is not None and type(step) is not str
         ]
         if len(steps) < 2 or steps[-1] is not self.steps[-1][1]:
             return None
         container = get_config()["transform_output"]
-        # A step is deferred if the next one has a matrix to fold it into, or is deferred.
+        # A step is deferred if the next has a matrix to fold it into, or is deferred.
         plan, after, deferred = [], steps[-1], False
         for step in steps[-2::-1]:
             absorbs = deferred or (

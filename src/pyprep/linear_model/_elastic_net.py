@@ -1,6 +1,5 @@
 """Least squares with an L1 or elastic-net penalty."""
 
-import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,7 +10,7 @@ from pyprep import _sklearn
 from pyprep._estimator import fitting
 from pyprep._input import as_table
 from pyprep._solver import Options, read_penalty_factor, warn_unless_converged
-from pyprep._types import Array, Data
+from pyprep._types import FLOAT64, Array, Data
 from pyprep.linear_model._regression import LinearRegressor, Regression
 
 
@@ -34,12 +33,21 @@ def _options(
     )
 
 
+def _largest_pull(problem: Regression, positive: bool) -> float:
+    """The least L1 penalty at which every coefficient is zero."""
+    y = problem.targets.T * (1 if problem.weights is None else problem.weights)
+    product = (None, y / problem.weight, None, None, None)
+    pulls = problem.table.transposed().apply([product], FLOAT64)
+    return float((pulls if positive else np.abs(pulls)).max()) * (1 + 1e-12)
+
+
 def _path(
     X: Data,
     y: Data,
     *,
     l1_ratio: float = 0.5,
     eps: float = 1e-3,
+    n_alphas: int | None = None,
     alphas: Any = 100,
     coef_init: Any = None,
     return_n_iter: bool = False,
@@ -56,19 +64,13 @@ def _path(
     problem = Regression.of(as_table(X).local("path"), y, sample_weight, center=False)
     if not problem.flat:
         raise ValueError("path takes one target; y has two dimensions.")
-    alphas = (
-        ignored.get("n_alphas", 100)
-        if alphas is None
-        else ignored.get("n_alphas", alphas)
-    )
-    if isinstance(alphas, Integral):
+    if alphas is None or isinstance(alphas, Integral):
         if l1_ratio <= 0:
             raise ValueError(
                 "Without an L1 part there is no largest alpha; pass alphas."
             )
-        null = problem.solve(0, Options([(np.inf, 0)], fit_intercept=False))
-        top = max(null.largest_pull / problem.weight / l1_ratio, 1e-300)
-        alphas = np.geomspace(top, top * eps, int(alphas))
+        top = max(_largest_pull(problem, positive) / l1_ratio, 1e-300)
+        alphas = np.geomspace(top, top * eps, n_alphas or int(alphas or 100))
     alphas = np.sort(np.asarray(alphas, dtype=np.float64))[::-1]
     start = None if coef_init is None else np.append(coef_init, 0.0)[None]
     settings = {"fit_intercept": False, "positive": positive, "start": start}
@@ -157,11 +159,6 @@ class ElasticNet(LinearRegressor, linear_model.ElasticNet):
         self, X: Data, y: Data, sample_weight: Data = None, check_input: bool = True
     ) -> Self:
         """Fit to X, of shape (n_samples, n_features), and one or more targets."""
-        if self.alpha == 0:
-            warnings.warn(
-                "With alpha=0 there is no penalty; LinearRegression is made for that.",
-                stacklevel=3,
-            )
         problem = self._read_problem(X, y, sample_weight)
         factors = read_penalty_factor(self.penalty_factor, problem.table.cols)
         solutions = []

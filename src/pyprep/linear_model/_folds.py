@@ -53,6 +53,7 @@ def run_folds(
 def score_models(
     models: Array,
     Cs: Array,
+    l1_ratio: float,
     data: Labelled,
     rows: Array,
     scoring: Any,
@@ -76,7 +77,8 @@ def score_models(
     scorer = _sklearn.scorer_for_classes(get_scorer(scoring), classes)
     X, y, scores = table.to_array(), classes[codes], []
     for C, (_, coef, _, _, intercept) in zip(Cs, maps, strict=True):
-        model = LogisticRegression(C=C)
+        model = LogisticRegression(C=C, l1_ratio=l1_ratio)
+        model.n_features_in_ = table.cols
         model.classes_, model.coef_, model.intercept_ = classes, coef, intercept
         scores.append(scorer(model, X, y, **params))
     return np.array(scores)

@@ -93,7 +93,7 @@ def _contrasts(model: Array) -> Array:
 
 
 def _std_errors(data: Labelled, options: Options, model: Array, names: Array) -> Array:
-    """From the inverse Hessian, taken on standardised columns to keep it well scaled."""
+    """From the inverse Hessian, taken on standardised columns for its condition."""
     moments = data.table.moments(data.weights)
     mean = moments.mean * options.fit_intercept
     spread = np.hypot(moments.deviation, moments.mean - mean)
@@ -117,7 +117,7 @@ def _std_errors(data: Labelled, options: Options, model: Array, names: Array) ->
         loads = np.abs(vectors[-1]).reshape(free.shape).max(axis=0)
         raise ValueError(
             "Some columns are collinear or constant, so their coefficients are not "
-            f"determined: {names[loads > 0.05 * loads.max()].tolist()}. Drop one of them."
+            f"determined: {names[loads > 0.05 * loads.max()].tolist()}. Drop one."
         )
     roots = (vectors / np.sqrt(values)[:, None]).T.reshape(*free.shape, -1)
     errors = np.empty(free.shape)
@@ -170,12 +170,17 @@ def coefficient_table(
         raise ValueError(
             f"y has classes {data.classes}, and the model {model.classes_}."
         )
+    if data.totals is not None and not data.totals.all():
+        raise ValueError(
+            f"The classes {data.classes[data.totals == 0].tolist()} have no weight, so "
+            "the intercepts have no finite estimate. Drop their rows."
+        )
     options = Options([(0, 0)], fit_intercept=model.fit_intercept, tol=1e-8)
     optimum = data.solve(options)
     if optimum.outcomes[0].stop == "separable":
         raise ValueError(
-            "The classes are separable, wholly or in part, so some coefficients have no "
-            "finite estimate and their standard errors would mislead."
+            "The classes are separable, wholly or in part, so some coefficients have "
+            "no finite estimate and their standard errors would mislead."
         )
     features = getattr(model, "feature_names_in_", [f"x{j}" for j in range(table.cols)])
     names = np.array(
@@ -189,8 +194,9 @@ def coefficient_table(
         np.abs(estimate - _contrasts(optimum.models[0])[:, : len(names)]) > 0.1 * error
     ).any():
         raise ValueError(
-            "The model is not the maximum-likelihood fit to this X, y and sample_weight. "
-            "Pass the data that it was fitted to, or refit it with a smaller tol."
+            "The model is not the maximum-likelihood fit to this X, y and "
+            "sample_weight. Pass the data that it was fitted to, or refit it with a "
+            "smaller tol."
         )
 
     order = np.roll(np.arange(len(names)), int(model.fit_intercept))

@@ -1,6 +1,5 @@
 """Logistic regression."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +13,7 @@ from pyprep._solver import (
     Options,
     read_penalty_factor,
     split_model,
+    warn_caller,
     warn_unless_converged,
 )
 from pyprep._table import Table
@@ -146,9 +146,8 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         ratio, C = l1_share(self.penalty, self.l1_ratio), self.C
         if is_unpenalized(self.penalty):
             if C not in (1, np.inf):
-                warnings.warn(
+                warn_caller(
                     "Setting penalty=None will ignore the C and l1_ratio parameters",
-                    stacklevel=3,
                 )
             C = np.inf
         data = self._read_labelled(X, y, sample_weight)
@@ -217,7 +216,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         return self._respond(self._read(X), PROBABILITIES)
 
     def predict_log_proba(self, X: Data) -> Any:
-        """Their logarithms, which stay finite however far a row is from the boundary."""
+        """Their logarithms, which stay finite even far from the boundary."""
         return self._respond(self._read(X), LOG_PROBABILITIES)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:

@@ -53,9 +53,9 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
     Cs_, l1_ratios_ : ndarray of shapes (M,) and (L,)
     C_, l1_ratio_ : float; or ndarray with one entry per row of `coef_`
     scores_ : ndarray of shape (folds, L, M); or a dict by class of (folds, M, L)
-    coefs_paths_ : ndarray of shape (folds, L, M, outputs, D); or a dict of (folds, M, L, D)
-        D counts the features and the intercept. The older shapes have no L axis unless
-        `l1_ratios` is given.
+    coefs_paths_ : ndarray of shape (folds, L, M, outputs, D); or a dict by class
+        The dict's arrays have shape (folds, M, L, D). D counts the features and the
+        intercept. The older shapes have no L axis unless `l1_ratios` is given.
     n_iter_ : ndarray of shape (folds, L, M); or (1, folds, M, L)
 
     Examples
@@ -115,12 +115,12 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
 
     @fitting
     def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
-        """Cross-validate, then fit. With metadata routing, `params` go to `cv` and `scoring`."""
+        """Cross-validate, then fit. `params` are routed to `cv` and `scoring`."""
         _sklearn.refuse_unrouted(params, self, "fit")
         if is_dask(X):
             raise TypeError(
-                "LogisticRegressionCV cannot take Dask input, since folds mix the rows of "
-                "all chunks. Fit LogisticRegression for each C instead."
+                "LogisticRegressionCV cannot take Dask input, since folds mix the "
+                "rows of all chunks. Fit LogisticRegression for each C instead."
             )
         ratios = self._ratios()
         count = isinstance(self.Cs, Integral)
@@ -154,7 +154,7 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         named = self.penalty not in ("deprecated", "elasticnet")
         if named or (self.penalty == "deprecated" and _is_unset(self.l1_ratios)):
             if not _is_unset(self.l1_ratios):
-                warn_ratio_ignored("l1_ratios", self.penalty)
+                warn_ratio_ignored("l1_ratios", self.l1_ratios, self.penalty)
             return np.array([float(self.penalty == "l1")])
         ratios = np.asarray(self.l1_ratios)
         valid = ratios.ndim == 1 and ratios.size and ratios.dtype.kind in "iuf"
@@ -207,12 +207,11 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
             )
             own = _sklearn.take_params(X, score_params, test)
             scores[f, r] = score_models(
-                models[f, r], self.Cs_, data, test, scoring, own
+                models[f, r], self.Cs_, ratios[r], data, test, scoring, own
             )
             if self.verbose:
-                print(
-                    f"fold {f + 1}, l1_ratio {ratios[r]:g}: best score {scores[f, r].max():.6g}"
-                )
+                best = scores[f, r].max()
+                print(f"fold {f + 1}, l1_ratio {ratios[r]:g}: best score {best:.6g}")
             return solution.outcomes
 
         outcomes = run_folds(run, len(folds) * len(ratios), data, self.n_jobs)

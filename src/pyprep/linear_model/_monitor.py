@@ -16,7 +16,8 @@ class Monitor:
         self._verbose = estimator.verbose
         self._task = {"estimator": estimator, **task}
         self._dtype = dtype
-        self._fit = _sklearn.callback_context(estimator, estimator.max_iter + 1)
+        self._fit = _sklearn.callback_context(estimator, max(estimator.max_iter, 1) + 1)
+        self._stepped = False
         if self._fit is not None:
             self._fit.call_on_fit_task_begin(**self._task)
             self._begin_step(None)
@@ -44,7 +45,10 @@ class Monitor:
         if self._fit is None:
             return False
         coef, intercept = split_model(model, self._dtype, None)
-        attributes = {"coef_": coef, "intercept_": intercept}
+        return self._end_step({"coef_": coef, "intercept_": intercept})
+
+    def _end_step(self, attributes: dict[str, Array]) -> bool:
+        self._stepped = True
         stop = self._step.call_on_fit_task_end(
             reconstruction_attributes=attributes, **self._task
         )
@@ -53,6 +57,9 @@ class Monitor:
         return bool(stop)
 
     def close(self) -> None:
-        if self._fit is not None:
-            self._step.call_on_fit_task_end(estimator=self._task["estimator"])
-            self._fit.call_on_fit_task_end(reconstruction_attributes={}, **self._task)
+        if self._fit is None:
+            return
+        if not self._stepped:  # Callbacks are shown a model at least once.
+            self._end_step({})
+        self._step.call_on_fit_task_end(estimator=self._task["estimator"])
+        self._fit.call_on_fit_task_end(reconstruction_attributes={}, **self._task)

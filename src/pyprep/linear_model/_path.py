@@ -28,15 +28,31 @@ class Labelled:
     classes: Array
     codes: Any
     weights: Any
+    totals: Array | None  # The weight of each class, unless all are known to have some.
 
     def solve(self, options: Options) -> Solution:
+        free_intercept = options.fit_intercept and not options.intercept_scaling
+        totals = self.totals
+        if free_intercept and totals is not None and np.count_nonzero(totals) == 1:
+            return self._certain(np.sign(totals), len(options.strengths))
         return self.table.solve(self.codes, self.weights, len(self.classes), options)
+
+    def _certain(self, present: Array, count: int) -> Solution:
+        """With one class, intercepts alone bring the loss to zero, up to rounding."""
+        logits = present * -np.log(np.finfo(np.float64).eps)
+        intercepts = np.diff(logits) if len(logits) == 2 else logits - logits.mean()
+        models = np.zeros((count * len(intercepts), self.table.cols + 1))
+        models[:, -1] = np.tile(intercepts, count)
+        outcomes = [("converged", 0, 0.0, 0.0)] * count
+        return Solution((models, outcomes, 0.0), self.table.moments(self.weights).mean)
 
     def take(self, rows: Array) -> "Labelled":
         weights = _targets.take(self.weights, rows)
         if len(rows) == 0 or (weights is not None and not weights.any()):
             raise ValueError("A fold has no training rows with a positive weight.")
-        return Labelled(self.table.take(rows), self.classes, self.codes[rows], weights)
+        table, codes = self.table.take(rows), self.codes[rows]
+        totals = table.class_totals(codes, weights, len(self.classes))
+        return Labelled(table, self.classes, codes, weights, totals)
 
 
 def read_labelled(
@@ -45,11 +61,14 @@ def read_labelled(
     _targets.require_target(y, owner)
     classes, codes = table.read_labels(y)
     weights = table.read_weights(sample_weight)
+    if weights is None and class_weight is None:
+        return Labelled(table, classes, codes, None, None)
+    totals = table.class_totals(codes, weights, len(classes))
     if class_weight is not None:
-        totals = table.class_totals(codes, weights, len(classes))
         factors = _targets.class_factors(class_weight, classes, totals)
         weights = table.weigh_classes(codes, weights, factors)
-    return Labelled(table, classes, codes, weights)
+        totals = totals * factors
+    return Labelled(table, classes, codes, weights, totals)
 
 
 def read_grid(Cs: Any) -> Array:

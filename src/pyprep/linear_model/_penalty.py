@@ -1,10 +1,10 @@
 """The ways to spell a logistic model's penalty."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
 
+from pyprep._solver import warn_caller
 from pyprep._types import Array
 
 
@@ -52,11 +52,10 @@ def is_unpenalized(penalty: str | None) -> bool:
     return penalty is None or penalty == "none"
 
 
-def warn_ratio_ignored(name: str, penalty: str | None) -> None:
-    warnings.warn(
-        f"{name} parameter is only used when penalty is 'elasticnet'. Got "
-        f"(penalty={penalty})",
-        stacklevel=5,
+def warn_ratio_ignored(name: str, value: Any, penalty: str | None) -> None:
+    warn_caller(
+        f"Inconsistent values: penalty={penalty} with {name}={value}. The {name} "
+        f"parameter is only used when penalty is 'elasticnet'. Got (penalty={penalty})",
     )
 
 
@@ -68,11 +67,11 @@ def l1_share(penalty: str | None, l1_ratio: float | None) -> float:
         return float(l1_ratio or 0)
     share = float(penalty == "l1")
     if l1_ratio and l1_ratio != share:
-        warn_ratio_ignored("l1_ratio", penalty)
+        warn_ratio_ignored("l1_ratio", l1_ratio, penalty)
     return share
 
 
 def strengths(Cs: Any, l1_ratio: float) -> Array:
-    """The pairs (l1, l2) that multiply the penalty when the loss is not multiplied by C."""
+    """The penalty's multipliers (l1, l2), for a loss that is not multiplied by C."""
     inverse = 1 / np.maximum(np.asarray(Cs, dtype=np.float64), 1e-300)
     return np.multiply.outer(inverse, (l1_ratio, 1 - l1_ratio))

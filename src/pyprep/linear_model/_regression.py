@@ -65,7 +65,6 @@ class Regression:
         )
         solution = Solution(result, self.moments.mean)
         solution.models *= unit
-        solution.largest_pull *= unit
         with np.errstate(over="ignore", under="ignore"):
             solution.outcomes = [
                 outcome._replace(gap=outcome.gap / self.weight * unit * unit)

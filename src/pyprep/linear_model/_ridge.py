@@ -27,8 +27,8 @@ class Ridge(LinearRegressor, linear_model.Ridge):
         Hold the coefficients at or above zero.
     tol : float, default=1e-4
     max_iter : int, optional
-        For sparse data and `positive`, as in `LogisticRegression` with a tenth of `tol`.
-        Otherwise the result is as good as a direct solve.
+        For sparse data and `positive`, as in `LogisticRegression` with a tenth of
+        `tol`. Otherwise the result is as good as a direct solve.
     solver, copy_X, random_state
         Accepted and without effect; the method follows from the shape.
 

@@ -1,0 +1,251 @@
+"""The logistic fit is the optimum, by the optimality conditions and by scikit-learn."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from linear_reference import (
+    Logistic,
+    as_sparse,
+    assert_optimal,
+    assert_same_model,
+    classification,
+    weights_for,
+)
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn import linear_model
+from sklearn.exceptions import ConvergenceWarning
+
+from pyprep.linear_model import LogisticRegression
+
+TIGHT = {"tol": 1e-10, "max_iter": 1000}
+each_penalty = pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+each_family = pytest.mark.parametrize("classes", [2, 4])
+
+
+def check(X, y, sample_weight=None, *, total_weight=None, **params):
+    model = LogisticRegression(**params).fit(X, y, sample_weight)
+    tight = LogisticRegression(**params, **TIGHT).fit(X, y, sample_weight)
+    factors = model.penalty_factor
+    objective = Logistic(
+        X,
+        y,
+        model.C,
+        model.l1_ratio,
+        1.0 if factors is None else factors,
+        weights=sample_weight if total_weight is None else total_weight,
+        intercept=model.fit_intercept,
+    )
+    assert_optimal(objective, model, tight)
+    return model
+
+
+@each_penalty
+@each_family
+class TestOptimum:
+    @pytest.mark.parametrize("C", [1e-3, 1, 1e4])
+    @pytest.mark.parametrize("shape", [(600, 12), (40, 150), (70, 60)])
+    def test_dense(self, shape, C, classes, l1_ratio):
+        check(*classification(*shape, classes), C=C, l1_ratio=l1_ratio)
+
+    @pytest.mark.parametrize("index", [np.int32, np.int64])
+    @pytest.mark.parametrize("layout", ["csr", "csc"])
+    @pytest.mark.parametrize("shape", [(400, 30), (60, 300)])
+    def test_sparse(self, shape, layout, index, classes, l1_ratio):
+        X, y = classification(*shape, classes, density=0.1)
+        check(as_sparse(X, layout, index), y, weights_for(y), C=3, l1_ratio=l1_ratio)
+
+    @pytest.mark.parametrize("form", [np.asarray, as_sparse])
+    @pytest.mark.parametrize("intercept", [True, False])
+    def test_raw_units_and_offsets(self, intercept, form, classes, l1_ratio):
+        X, y = classification(300, 8, classes)
+        X = (X + np.array([0, 1e3, 5, 0, -100, 0, 1e3, 0])) * np.logspace(-6, 6, 8)
+        check(form(X), y, l1_ratio=l1_ratio, fit_intercept=intercept)
+
+    @pytest.mark.parametrize("C", [1, 1e5])
+    def test_collinear_and_constant_columns(self, C, classes, l1_ratio):
+        X, y = classification(200, 5, classes)
+        dummies = np.eye(3)[np.arange(200) % 3]
+        X = np.column_stack([X, X[:, 0], X[:, 1] - X[:, 2], dummies, np.full(200, 4.0)])
+        assert not check(X, y, C=C, l1_ratio=l1_ratio).coef_[:, -1].any()
+
+    @pytest.mark.parametrize("C", [0.1, 100])
+    def test_rare_class(self, C, classes, l1_ratio):
+        X, y = classification(3000, 6, classes)
+        y[np.flatnonzero(y == 1)[2:]] = 0
+        check(X, y, C=C, l1_ratio=l1_ratio)
+
+    @pytest.mark.parametrize("C", [1, 1e6])
+    def test_separable_with_a_penalty(self, C, classes, l1_ratio):
+        X, _ = classification(150, 6)
+        check(X, X[:, :classes].argmax(axis=1), C=C, l1_ratio=l1_ratio)
+
+    def test_sample_and_class_weights(self, classes, l1_ratio):
+        X, y = classification(classes=classes)
+        s = weights_for(y) * (np.arange(len(y)) % 7 > 0)
+        balanced = s * (s.sum() / classes / np.bincount(y, s))[y]
+        for given_, total in [("balanced", balanced), ({1: 5}, s * (1 + 4 * (y == 1)))]:
+            check(X, y, s, total_weight=total, class_weight=given_, l1_ratio=l1_ratio)
+
+    @pytest.mark.parametrize("shape", [(200, 8), (50, 120)])
+    def test_coordinate_descent(self, shape, classes, l1_ratio):
+        check(*classification(*shape, classes), solver="cd", l1_ratio=l1_ratio)
+
+    @pytest.mark.parametrize("form", [np.asarray, as_sparse])
+    def test_penalty_factor(self, form, classes, l1_ratio):
+        X, y = classification(classes=classes)
+        factors = np.array([0, 1, 0.1, 50, 0, 2, 1, 1])
+        model = check(form(X), y, C=0.02, l1_ratio=l1_ratio, penalty_factor=factors)
+        assert model.coef_[:, factors == 0].all()
+
+    def test_float32(self, classes, l1_ratio):
+        X, y = classification(classes=classes)
+        X = (X + 100).astype(np.float32)
+        model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+        tight = LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(X.astype(float), y)
+        assert model.coef_.dtype == model.intercept_.dtype == np.float32
+        assert model.predict_proba(X).dtype == np.float32
+        assert_optimal(Logistic(X, y, 1, l1_ratio), model, tight)
+
+    def test_warm_start(self, classes, l1_ratio):
+        X, y = classification(classes=classes)
+        model = LogisticRegression(l1_ratio=l1_ratio, warm_start=True).fit(X, y)
+        cold = model.n_iter_[0]
+        assert model.fit(X, y).n_iter_[0] <= 1 < cold
+        for other, C in [(X, 0.05), (1e3 * X[::-1] + 1e4, 1), (X[:, :3], 10)]:
+            tight = LogisticRegression(C=C, l1_ratio=l1_ratio, **TIGHT).fit(other, y)
+            model.set_params(C=C).fit(other, y)
+            assert_optimal(Logistic(other, y, C, l1_ratio), model, tight)
+
+    def test_liblinear_penalises_the_intercept(self, classes, l1_ratio):
+        X, y = classification(classes=classes)
+        X += 2
+        params = {"solver": "liblinear", "intercept_scaling": 3, "l1_ratio": l1_ratio}
+        model = LogisticRegression(**params, **TIGHT).fit(X, y)
+        widened = np.column_stack([X, np.full(len(y), 3)])
+        objective = Logistic(widened, y, 1, l1_ratio, intercept=False)
+        coef = np.column_stack([model.coef_, model.intercept_ / 3])
+        assert objective.violation(coef, 0) < 1e-8
+
+    @pytest.mark.parametrize("by", ["class_weight", "sample_weight"])
+    def test_class_with_zero_weight(self, by, classes, l1_ratio):
+        X, y = classification(classes=classes + 1)
+        model = LogisticRegression(l1_ratio=l1_ratio)
+        if by == "class_weight":
+            model.set_params(class_weight={0: 0}).fit(X, y)
+        else:
+            model.fit(X, y, y > 0)
+        assert np.isfinite(model.intercept_).all()
+        assert model.predict_proba(X)[:, 0].max() < 1e-5
+        # Two rows of a softmax share what one sigmoid row holds.
+        C = 1 if classes > 2 or l1_ratio == 1 else 2 / (1 + l1_ratio)
+        ratio = l1_ratio * (C if classes == 2 else 1)
+        rest = LogisticRegression(C=C, l1_ratio=ratio).fit(X[y > 0], y[y > 0])
+        assert_allclose(model.predict_proba(X)[:, 1:], rest.predict_proba(X), atol=1e-3)
+
+
+@each_family
+@pytest.mark.parametrize("solver", ["auto", "cd"])
+@pytest.mark.parametrize("form", [np.asarray, as_sparse])
+class TestNoPenalty:
+    def test_optimum(self, form, solver, classes):
+        X, y = classification(400, 6, classes)
+        X = np.column_stack([X * np.logspace(-5, 5, 6), X[:, 0] + X[:, 1]])
+        check(form(X), y, weights_for(y), C=np.inf, solver=solver)
+
+    def test_separable(self, form, solver, classes):
+        X, _ = classification(150, 6)
+        y = X[:, :classes].argmax(axis=1)
+        with pytest.warns(ConvergenceWarning, match="classes are separable"):
+            model = LogisticRegression(penalty=None, solver=solver).fit(form(X), y)
+        assert np.isfinite(model.coef_).all()
+        assert model.n_iter_[0] < 30
+        assert model.score(X, y) == 1
+
+    @pytest.mark.parametrize("seed", range(4))
+    def test_quasi_separable(self, seed, form, solver, classes):
+        X, y = classification(300, 5, classes, seed=seed)
+        X[:, -1] = (y == 1) & (np.arange(300) % 5 == 0)
+        with pytest.warns(ConvergenceWarning, match="classes are separable"):
+            model = LogisticRegression(penalty=None, solver=solver).fit(form(X), y)
+        assert np.isfinite(model.coef_).all()
+
+    def test_nearly_separable_has_an_optimum(self, form, solver, classes):
+        X = np.linspace(0, classes, 400, endpoint=False)[:, None]
+        y = X[:, 0].astype(int)
+        for edge in np.flatnonzero(np.diff(y)):
+            y[[edge, edge + 1]] = y[[edge + 1, edge]]
+        check(form(X), y, C=np.inf, solver=solver)
+
+
+@each_family
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+def test_unpenalised_feature_that_separates(l1_ratio, classes):
+    X, y = classification(classes=classes)
+    X[:, 0] = y + 0.1 * np.tanh(X[:, 0])
+    model = LogisticRegression(l1_ratio=l1_ratio, penalty_factor=np.arange(8) > 0)
+    with pytest.warns(ConvergenceWarning, match="classes are separable"):
+        model.fit(X, y)
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize(
+    ("classes", "solver", "C", "l1_ratio"),
+    [
+        (2, "newton-cholesky", 0.3, 0),
+        (4, "newton-cholesky", 0.3, 0),
+        (2, "newton-cholesky", np.inf, 0),
+        (4, "newton-cg", np.inf, 0),
+        (2, "saga", 0.1, 1),
+        (3, "saga", 0.1, 1),
+        (2, "saga", 0.1, 0.5),
+        (4, "saga", 0.1, 0.5),
+        (2, "liblinear", 0.1, 0),
+        (2, "liblinear", 0.1, 1),
+    ],
+)
+def test_coefficients_match_scikit_learn(classes, solver, C, l1_ratio, intercept):
+    X, y = classification(classes=classes)
+    params = {"C": C, "l1_ratio": l1_ratio, "solver": solver, "random_state": 0}
+    params |= {"fit_intercept": intercept, "tol": 1e-10, "max_iter": 10_000}
+    params |= {"class_weight": "balanced", "intercept_scaling": 2}
+    ours = LogisticRegression(**params).fit(X, y, weights_for(y))
+    theirs = linear_model.LogisticRegression(**params).fit(X, y, weights_for(y))
+    assert_same_model(ours, theirs)
+    assert_array_equal(ours.predict(X), theirs.predict(X))
+    for method in ("decision_function", "predict_proba", "predict_log_proba"):
+        assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-5)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(
+    seed=st.integers(0, 10**6),
+    classes=st.integers(2, 4),
+    l1_ratio=st.sampled_from([0, 0.3, 1]),
+    cols=st.sampled_from([4, 15, 130]),
+)
+def test_invariances(seed, classes, l1_ratio, cols):
+    X, y = classification(50, cols, classes, seed=seed, density=0.5)
+    rng = np.random.default_rng(seed)
+    counts = rng.integers(0, 4, len(y)) + (np.arange(len(y)) < classes)
+
+    def probabilities(train, labels, weights, test, C=1):
+        model = LogisticRegression(C=C, l1_ratio=l1_ratio, **TIGHT)
+        return model.fit(train, labels, weights).predict_proba(test)
+
+    seen = X[counts > 0]
+    expected = probabilities(X, y, counts, seen)
+    shift = 1e4 * rng.normal(size=cols)
+    results = [
+        probabilities(X + shift, y, counts, seen + shift),
+        probabilities(X.repeat(counts, axis=0), y.repeat(counts), None, seen),
+        probabilities(as_sparse(X), y, counts, as_sparse(seen, "csc")),
+        probabilities(X, y, 1e9 * counts, seen, C=1e-9),
+    ]
+    if l1_ratio != 0.3:
+        unit = 10.0 ** rng.integers(-60, 60)
+        C = unit ** (l1_ratio - 2)
+        results.append(probabilities(X * unit, y, counts, seen * unit, C))
+    for result in results:
+        assert_allclose(result, expected, atol=1e-6)
