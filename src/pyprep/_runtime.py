@@ -1,4 +1,4 @@
-"""Loads the compiled core, and connects it to this process's threads, memory and LAPACK."""
+"""Loads the compiled core, and connects it to threads, memory and LAPACK."""
 
 import importlib
 import importlib.util
@@ -15,6 +15,7 @@ import threadpoolctl
 from scipy.linalg import cython_lapack
 
 from pyprep import _cpu
+from pyprep._blas import BlasHold
 from pyprep._memory import available_bytes
 from pyprep._version import __version__
 
@@ -80,36 +81,10 @@ class _PoolController(threadpoolctl.LibController):
         return __version__
 
 
-class _BlasHold:
-    """Keeps BLAS on one thread for as long as any thread is inside LAPACK."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-        self._limit: Any = None
-        self._libraries: Any = None
-
-    def __call__(self, hold: bool) -> None:
-        with self._lock:
-            if hold and self._limit is None:
-                if self._libraries is None:
-                    controller = threadpoolctl.ThreadpoolController()
-                    self._libraries = controller.select(user_api="blas")
-                self._limit = self._libraries.limit(limits=1)
-            self._holders += 1 if hold else -1
-            if self._holders == 0:
-                self.restore()
-
-    def restore(self) -> None:
-        if self._limit is not None:
-            self._limit.restore_original_limits()
-        self._limit = None
-
-
 def _connect() -> None:
     global _blas_hold
     _blas_hold.restore()  # In a forked child, the threads that held it are gone.
-    _blas_hold = _BlasHold()
+    _blas_hold = BlasHold()
     routines = cython_lapack.__pyx_capi__
     core.connect(
         main_thread=threading.main_thread().ident or 0,
@@ -130,7 +105,7 @@ def _lapack_is_64_bit(signature: str) -> bool:
     return bool(lapack["cython blas ilp64"])
 
 
-_blas_hold = _BlasHold()
+_blas_hold = BlasHold()
 _connect()
 core.set_thread_count(_default_threads())
 threadpoolctl.register(_PoolController)
