@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import sklearn
 from sklearn.base import clone
+from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
@@ -86,6 +87,16 @@ def test_output_names_and_containers(transformer, check):
         # These checks fit on a frame and transform an array, and the reverse.
         warnings.filterwarnings("ignore", "X (has|does not have valid) feature names")
         check(type(transformer).__name__, clone(transformer))
+
+
+def test_state_from_another_scikit_learn_version_warns():
+    state = sklearn.preprocessing.MaxAbsScaler().fit([[2.0]]).__getstate__()
+    scaler = preprocessing.MaxAbsScaler()
+    scaler.__setstate__(state)
+    with pytest.warns(InconsistentVersionWarning, match=r"1\.0\.2"):
+        scaler.__setstate__(state | {"_sklearn_version": "1.0.2"})
+    assert not hasattr(scaler, "_sklearn_version")
+    assert scaler.transform([[1.0]]).tolist() == [[0.5]]
 
 
 def requests_of(estimator):

@@ -1,10 +1,12 @@
 """What all of pyprep's estimators share."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
-from sklearn.exceptions import NotFittedError
+import sklearn
+from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
 from sklearn.utils import Tags
 
 from pyprep import _sklearn
@@ -38,6 +40,15 @@ class Estimator(_Base):
                 f"This {type(self).__name__} was saved by a later pyprep. Upgrade "
                 "pyprep to load it."
             )
+        # Under patch_sklearn, scikit-learn's own pickles load as these classes.
+        saved = state.pop("_sklearn_version", sklearn.__version__)
+        if saved != sklearn.__version__:
+            warning = InconsistentVersionWarning(
+                estimator_name=type(self).__name__,
+                current_sklearn_version=sklearn.__version__,
+                original_sklearn_version=saved,
+            )
+            warnings.warn(warning, stacklevel=2)
         super().__setstate__(state)
 
     def _require(self, attribute: str) -> None:
