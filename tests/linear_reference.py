@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linprog
 from scipy.special import log_softmax
 
 
@@ -83,6 +84,22 @@ class Squared(Objective):
     def loss_and_slope(self, scores):
         residual = scores - self.y[:, None]
         return residual[:, 0] ** 2 / 2, residual
+
+
+def is_separable(X, y):
+    """Whether some direction raises a row's margin and lowers none."""
+    rows, units = np.column_stack([X, np.ones(len(X))]), np.eye(y.max() + 1)
+    margins = np.array(
+        [
+            np.kron(units[k] - unit, row)
+            for row, k in zip(rows, y, strict=True)
+            for unit in units
+        ]
+    )
+    best = linprog(
+        -margins.sum(axis=0), -margins, np.zeros(len(margins)), bounds=(-1, 1)
+    )
+    return best.fun < -1e-6
 
 
 def assert_optimal(objective, model, tight):

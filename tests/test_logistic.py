@@ -10,7 +10,7 @@ import pytest
 from linear_reference import Logistic, assert_same_model, classification
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
@@ -232,6 +232,22 @@ def test_every_form_of_data(model, form):
     expected, actual = clone(model).fit(counts, y), clone(model).fit(form(counts), y)
     assert_same_model(actual, expected, atol=1e-8)
     assert_allclose(actual.predict(form(counts)), expected.predict(counts), atol=1e-7)
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("sentinel", [-1e18, 1e300])
+@pytest.mark.parametrize(
+    "model",
+    [LogisticRegression(), LogisticRegression(l1_ratio=1), Lasso(0.01), Ridge()],
+    ids=repr,
+)
+def test_rows_without_weight_have_no_say(model, sentinel, form):
+    kept = np.arange(len(y)) % 50 > 0
+    masked = form(np.where(kept[:, None], X, sentinel))
+    targets = y if is_classifier(model) else np.where(kept, y, sentinel)
+    model = clone(model).set_params(tol=1e-10)
+    expected = clone(model).fit(X[kept], y[kept])
+    assert_same_model(model.fit(masked, targets, kept), expected)
 
 
 @pytest.mark.parametrize(

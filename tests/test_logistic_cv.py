@@ -168,6 +168,20 @@ def test_metadata_routing_matches_scikit_learn(request_):
         compare(X, y, fit_params, cv=GroupKFold(3), scoring=scoring)
 
 
+@pytest.mark.parametrize(
+    ("cv", "message"),
+    [
+        ([], "no folds"),
+        ([(np.arange(50), np.arange(0))], "no test rows"),
+        ([(np.arange(50), np.arange(100, 200))], "no test rows"),
+        ([(np.arange(100, 200), np.arange(50))], "no training rows"),
+    ],
+)
+def test_empty_folds(cv, message):
+    with pytest.raises(ValueError, match=message):
+        LogisticRegressionCV(cv=cv).fit(*classification(), np.arange(200) < 100)
+
+
 def test_extra_arguments_need_routing():
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         LogisticRegressionCV().fit(*classification(), groups=np.arange(200))

@@ -10,6 +10,7 @@ from linear_reference import (
     assert_optimal,
     assert_same_model,
     classification,
+    is_separable,
     weights_for,
 )
 from numpy.testing import assert_allclose, assert_array_equal
@@ -176,6 +177,18 @@ class TestNoPenalty:
         for edge in np.flatnonzero(np.diff(y)):
             y[[edge, edge + 1]] = y[[edge + 1, edge]]
         check(form(X), y, C=np.inf, solver=solver)
+
+
+@pytest.mark.parametrize("seed", [*range(40), 66, 226])
+def test_separation_is_reported_exactly_when_it_exists(seed, recwarn):
+    rng = np.random.default_rng(seed)
+    options = [(25, 60, 150), (4, 6, 10), (2, 2, 3), (1, 0.3, 0.06), range(3)]
+    *shape, density, kind = (each[rng.integers(3)] for each in options)
+    X, y = classification(*shape, seed=seed, density=density)
+    X = [X, X * np.exp(1.5 * rng.normal(size=X.shape)), X > 0][kind]
+    LogisticRegression(penalty=None).fit(X, y)
+    reported = ["classes are separable" in str(each.message) for each in recwarn]
+    assert reported == ([True] if is_separable(X, y) else [])
 
 
 @each_family

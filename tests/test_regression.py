@@ -199,6 +199,21 @@ def test_path_matches_scikit_learn(alphas, positive):
     assert_allclose(ours[1], theirs[1], atol=1e-6)
 
 
+@pytest.mark.parametrize(
+    "bad",
+    [{"alphas": [-1]}, {"alphas": 0}, {"l1_ratio": 7}, {"coef_init": [1]}, {"Tol": 1}],
+)
+def test_path_refuses(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        ElasticNet.path(*regression(), **bad)
+
+
+@pytest.mark.parametrize("kind", [Lasso, ElasticNet, Ridge])
+def test_huge_penalty_leaves_the_mean(kind):
+    X, y = regression()
+    assert_allclose(kind(1e308).fit(X, y).predict(X), y.mean())
+
+
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(
     seed=st.integers(0, 10**6),

@@ -35,8 +35,8 @@ def encode(values: Array) -> tuple[Array, Array]:
                 if not present.all():
                     codes = (np.cumsum(present, dtype=np.int32) - 1)[codes]
                 return (present.nonzero()[0] + int(low)).astype(values.dtype), codes
-    classes, codes = np.unique(values, return_inverse=True)
-    return classes, codes.astype(np.int32)
+    classes, inverse = np.unique(values, return_inverse=True)
+    return classes, inverse.astype(np.int32)
 
 
 def require_target(y: Data, owner: str) -> None:
@@ -126,7 +126,8 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     """The multiplier of each class, given the total sample weight of each."""
     if isinstance(class_weight, str):
         present = totals > 0
-        return np.where(present, totals.sum() / len(classes), 0) / (totals + ~present)
+        share: float = totals.sum() / len(classes)
+        return np.divide(share, totals, out=np.zeros(len(totals)), where=present)
     names = classes.tolist()
     unknown = [key for key in class_weight if key not in names]
     if unknown and not all(name in class_weight for name in names):

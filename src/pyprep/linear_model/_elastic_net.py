@@ -13,6 +13,18 @@ from pyprep._solver import Options, read_penalty_factor, warn_unless_converged
 from pyprep._types import FLOAT64, Array, Data
 from pyprep.linear_model._regression import LinearRegressor, Regression
 
+_WITHOUT_EFFECT = frozenset(
+    [
+        "precompute",
+        "Xy",
+        "copy_X",
+        "verbose",
+        "check_input",
+        "random_state",
+        "selection",
+    ]
+)
+
 
 def _options(
     problem: Regression,
@@ -22,10 +34,11 @@ def _options(
     max_iter: int | None,
     **more: Any,
 ) -> Options:
+    shares = np.multiply.outer(alphas, (l1_ratio, 1 - l1_ratio))
+    with np.errstate(over="ignore"):
+        strengths = np.minimum(problem.weight * shares, np.finfo(np.float64).max)
     return Options(
-        np.multiply.outer(
-            problem.weight * np.asarray(alphas), (l1_ratio, 1 - l1_ratio)
-        ),
+        strengths,
         tol=min(tol, 1e-4),
         gap_limit=tol,
         max_iter=1000 if max_iter is None else max_iter,
@@ -61,6 +74,10 @@ def _path(
 
     Returns alphas, coefficients of shape (n_features, n_alphas) and duality gaps.
     """
+    if unknown := ignored.keys() - _WITHOUT_EFFECT:
+        raise ValueError(f"path does not take {sorted(unknown)}.")
+    if not 0 <= l1_ratio <= 1:
+        raise ValueError(f"l1_ratio must be from 0 to 1; it is {l1_ratio!r}.")
     problem = Regression.of(as_table(X).local("path"), y, sample_weight, center=False)
     if not problem.flat:
         raise ValueError("path takes one target; y has two dimensions.")
@@ -70,8 +87,13 @@ def _path(
                 "Without an L1 part there is no largest alpha; pass alphas."
             )
         top = max(_largest_pull(problem, positive) / l1_ratio, 1e-300)
-        alphas = np.geomspace(top, top * eps, n_alphas or int(alphas or 100))
+        count = n_alphas or (100 if alphas is None else int(alphas))
+        alphas = np.geomspace(top, top * eps, count)
     alphas = np.sort(np.asarray(alphas, dtype=np.float64))[::-1]
+    if alphas.ndim != 1 or alphas.size == 0 or not (alphas >= 0).all():
+        raise ValueError("alphas must be a count, or a list with no negative number.")
+    if coef_init is not None and np.shape(coef_init) != (problem.table.cols,):
+        raise ValueError(f"coef_init must have shape ({problem.table.cols},).")
     start = None if coef_init is None else np.append(coef_init, 0.0)[None]
     settings = {"fit_intercept": False, "positive": positive, "start": start}
     solution = problem.solve(
@@ -124,6 +146,8 @@ class ElasticNet(LinearRegressor, linear_model.ElasticNet):
     )
     penalty_factor: Any = None  # For a model that scikit-learn fitted.
     path = staticmethod(_path)
+    n_iter_: Any
+    dual_gap_: Any
 
     def __init__(
         self,
@@ -178,9 +202,8 @@ class ElasticNet(LinearRegressor, linear_model.ElasticNet):
         outcomes = [solution.outcomes[0] for solution in solutions]
         self._store(problem, np.vstack([solution.models[0] for solution in solutions]))
         steps = [outcome.iterations for outcome in outcomes]
-        gaps = np.array(
-            [outcome.gap for outcome in outcomes], problem.table.model_dtype
-        )
+        with np.errstate(over="ignore"):
+            gaps = np.array([outcome.gap for outcome in outcomes], self.coef_.dtype)
         self.n_iter_, self.dual_gap_ = (
             (steps[0], gaps[0]) if len(steps) == 1 else (steps, gaps)
         )

@@ -60,6 +60,9 @@ def score_models(
     params: dict[str, Any],
 ) -> Array:
     """The score of each model on the given rows. `params` are already cut to them."""
+    weights = params.get("sample_weight")
+    if len(rows) == 0 or (weights is not None and not np.any(weights)):
+        raise ValueError("A fold has no test rows with a positive weight.")
     table, codes, classes = data.table.take(rows), data.codes[rows], data.classes
     maps = [(None, model[:, :-1], None, None, model[:, -1]) for model in models]
     if scoring in ("accuracy", "neg_log_loss") and params.keys() <= {"sample_weight"}:
@@ -71,7 +74,6 @@ def score_models(
             floor = np.log(np.finfo(np.float64).eps)  # Where log_loss clips.
             return np.maximum(logs[np.arange(len(codes)), codes], floor)
 
-        weights = params.get("sample_weight")
         return np.array([np.average(by_row(step), weights=weights) for step in maps])
 
     scorer = _sklearn.scorer_for_classes(get_scorer(scoring), classes)

@@ -136,7 +136,8 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         by_C = np.nan_to_num(scores.transpose(0, 2, 1), nan=-np.inf, neginf=-np.inf)
         if self.refit:
             c, r = np.unravel_index(by_C.sum(axis=0).argmax(), by_C.shape[1:])
-            C, ratio, start = self.Cs_[c], ratios[r], models[:, r, c].mean(axis=0)
+            C, ratio = float(self.Cs_[c]), float(ratios[r])
+            start = models[:, r, c].mean(axis=0)
             solution = data.solve(self._options(data.table, [C], ratio, start, None))
             warn_unless_converged(solution.outcomes)
             model = solution.models[0]
@@ -187,6 +188,8 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
                 X, y, **split_params
             )
         ]
+        if not folds:
+            raise ValueError("cv gave no folds.")
         shape = (len(folds), len(ratios), len(self.Cs_))
         outputs = len(data.classes) if len(data.classes) > 2 else 1
         core.require_memory(
