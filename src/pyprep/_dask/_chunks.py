@@ -50,7 +50,7 @@ def align(reference: DaskArray, values: Data, name: str) -> DaskArray:
     match, which each task checks. Otherwise unknown lengths cost a pass.
     """
     remote = is_dask(values)
-    vector = as_array(values) if remote else np.asarray(values)
+    vector: Any = as_array(values) if remote else np.asarray(values)
     if vector.shape[1:] == (1,):
         vector = vector[:, 0]
     if vector.ndim != 1:

@@ -85,7 +85,7 @@ class DaskTable(Table):
     def scatter(self, rank: int, weights: Any = None) -> Scatter:
         if rank * self.cols > MOST_SCATTER_VALUES:
             raise ValueError(
-                f"X is too wide to distribute: the summary of {self.cols} columns takes "
+                f"X is too wide to distribute: a summary of {self.cols} columns takes "
                 f"{8e-9 * rank * self.cols:.1f} GB. IncrementalPCA with a small "
                 "n_components keeps a sketch instead."
             )
@@ -141,7 +141,9 @@ class DaskTable(Table):
         return totals
 
     def weigh_classes(self, codes: Any, weights: Any, factors: Array) -> DaskArray:
-        weigh = lambda c, w: factors[c] * checked(w, len(c))  # noqa: E731
+        def weigh(codes: Array, weights: Any) -> Any:
+            return factors[codes] * checked(weights, len(codes))
+
         return map_chunks(weigh, np.empty(0), codes, 1 if weights is None else weights)
 
     def solve(self, y: Any, weights: Any, classes: int, options: Options) -> Solution:
