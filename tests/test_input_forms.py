@@ -216,6 +216,12 @@ def test_booleans(container):
     assert_transforms_alike(SPARSE_TRANSFORMERS, container(X > 0), X)
 
 
+def test_a_dask_series_is_one_column():
+    series = frame(counts(21), "f8")["c"]
+    lazy = pytest.importorskip("dask.dataframe").from_pandas(series, npartitions=2)
+    assert_close(preprocessing.scale(lazy).compute(), preprocessing.scale(series))
+
+
 @pytest.mark.parametrize("axis", [0, 1])
 @pytest.mark.parametrize("transformer", TRANSFORMERS, ids=repr)
 def test_zero_strides(transformer, axis):

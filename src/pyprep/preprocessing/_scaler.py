@@ -94,7 +94,10 @@ def along_axis(X: Data, axis: int, function: Callable[[Table], Any]) -> Any:
     if not (hasattr(X, "shape") or is_sparse(X)):
         X = check_array(X, ensure_2d=False, dtype=float, ensure_all_finite=False)
     if len(X.shape) == 1 and not is_sparse(X):
-        column = X[:, None] if is_dask(X) else np.asarray(X)[:, None]
+        if not is_dask(X):
+            column = np.asarray(X)[:, None]
+        else:
+            column = X.to_frame() if hasattr(X, "to_frame") else X[:, None]
         return function(as_table(column))[:, 0]
     table = as_table(X)
     return function(table) if axis == 0 else function(table.transposed()).T
