@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 import sklearn
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
@@ -26,7 +26,7 @@ ESTIMATORS = [
     *TRANSFORMERS,
     covariance.EmpiricalCovariance(),
     linear_model.LogisticRegression(),
-    linear_model.LogisticRegression(l1_ratio=0.5, tol=1e-12),
+    linear_model.LogisticRegression(l1_ratio=0.5),
     linear_model.LogisticRegressionCV(
         Cs=3,
         cv=3,
@@ -53,6 +53,9 @@ def expected_failures(estimator):
     ESTIMATORS, expected_failed_checks=expected_failures
 )
 def test_estimator_api(estimator, check):
+    if is_classifier(estimator) and "weight_equivalence" in check.func.__name__:
+        # It compares scores to 1e-7, and the default tol bounds only the objective.
+        estimator = clone(estimator).set_params(tol=1e-12)
     check(estimator)
 
 
