@@ -133,6 +133,14 @@ def test_an_earlier_model_can_be_saved_while_patched(twin, request):
         assert_allclose(outputs(other), outputs(model), atol=1e-12)
 
 
+def test_a_pickle_from_another_version_still_warns(request):
+    version = sklearn.__version__.encode()
+    saved = pickle.dumps(CLASSES[0].theirs()).replace(version, b"0" * len(version))
+    request.getfixturevalue("patched")
+    with pytest.warns(sklearn.exceptions.InconsistentVersionWarning):
+        pickle.loads(saved)
+
+
 def internals():
     from sklearn import covariance, ensemble, feature_selection, linear_model, manifold
 

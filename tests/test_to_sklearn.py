@@ -42,6 +42,7 @@ from pyprep.preprocessing import (
 X, y = load_iris(return_X_y=True)
 X = scale(X + np.random.default_rng(0).normal(size=X.shape))
 CV = {"Cs": [0.1, 1], "cv": 2, "scoring": "accuracy", "use_legacy_attributes": False}
+LIBLINEAR = {"solver": "liblinear", "intercept_scaling": 1e3}
 
 
 def job():
@@ -61,9 +62,7 @@ MODELS = {
     "l1": LogisticRegression(penalty="L1", solver="lbfgs"),
     "mixed": LogisticRegression(penalty="ElasticNet", l1_ratio=0.5, solver="cd"),
     "unpenalised": LogisticRegression(penalty=None),
-    "liblinear": LogisticRegression(
-        solver="liblinear", dual=True, n_jobs=2, intercept_scaling=1e3
-    ),
+    "liblinear": LogisticRegression(**LIBLINEAR, dual=True, n_jobs=2),
     "factors": LogisticRegression(penalty_factor=[1, 1, 1, 1]),
     "cv": LogisticRegressionCV(penalty="L1", **CV),
     "lasso": Lasso(0.05, penalty_factor=[1, 1, 1, 1]),
@@ -73,7 +72,7 @@ MODELS = {
     "pipeline": job(),
     "search": GridSearchCV(job(), {"pca": [PCA(1), TruncatedSVD(3)]}, cv=2),
     "columns": make_column_transformer((MinMaxScaler(), [0]), (PCA(1), [1, 2, 3])),
-    "calibrator": CalibratedClassifierCV(LogisticRegression(), cv=2),
+    "calibrator": CalibratedClassifierCV(LogisticRegression(**LIBLINEAR), cv=2),
     "bagging": BaggingClassifier(LogisticRegression(), 2, random_state=0),
 }
 WITHOUT_ONNX = {
@@ -173,6 +172,7 @@ def test_whitening_in_extreme_units(unit):
     "grid",
     [
         {"penalty": ["L1", "L2"]},
+        {"solver": ["liblinear", "lbfgs"], "fit_intercept": [False]},
         {"l1_ratio": [0.5, 1], "solver": ["cd"]},
         {"solver": ["auto", "cd"], "penalty_factor": [[1, 1, 1, 1]]},
     ],
@@ -186,6 +186,13 @@ def test_a_search_can_be_run_again(kind, grid):
     assert clone(plain).fit(X, y).best_score_ == pytest.approx(search.best_score_)
     best = clone(plain.estimator).set_params(**plain.best_params_).fit(X, y)
     assert_allclose(output(best), output(search), atol=5e-3)
+
+
+def test_liblinear_stays_where_it_can_fit():
+    model = LogisticRegression(solver="liblinear", penalty="l1", dual=True, tol=1e-8)
+    plain = to_sklearn(model.fit(X, y == 1))
+    assert (plain.solver, plain.l1_ratio, plain.dual) == ("liblinear", 1, False)
+    assert_allclose(clone(plain).fit(X, y == 1).coef_, model.coef_, atol=1e-6)
 
 
 def test_names_and_output_settings_survive():

@@ -31,7 +31,7 @@ def _set_solver(model: Any, solver: str) -> None:
     model.dual = model.dual and solver == "liblinear"
 
 
-def _adapt_logistic(model: Any) -> None:
+def _adapt_logistic(model: Any, binary: bool) -> None:
     """Say with C and l1_ratio what `penalty`, which scikit-learn is dropping, said."""
     from pyprep.linear_model._penalty import is_unpenalized
 
@@ -51,7 +51,8 @@ def _adapt_logistic(model: Any) -> None:
             model.C = np.inf
         model.n_jobs = None
         ratios, Cs = model.l1_ratio, model.C
-    binary = len(getattr(model, "classes_", ())) <= 2
+    if hasattr(model, "classes_"):
+        binary = len(model.classes_) == 2
     finite = bool(np.isfinite(Cs).all())
     _set_solver(model, _solver_for(model.solver, ratios, binary and finite))
     model.dual = model.dual and not np.any(ratios)
@@ -70,10 +71,10 @@ def _adapt_whitening(pca: Any) -> None:
     variance[wrong] = floor**2
 
 
-def _adapt(model: Any, name: str) -> None:
+def _adapt(model: Any, name: str, binary: bool) -> None:
     """Make the parameters and the fitted state mean the same to scikit-learn."""
     if name in _LOGISTIC:
-        _adapt_logistic(model)
+        _adapt_logistic(model, binary)
     elif name == "Ridge" and model.positive != (model.solver == "lbfgs"):
         model.solver = "auto"
     elif name in ("PCA", "IncrementalPCA"):
@@ -85,7 +86,7 @@ def _adapt(model: Any, name: str) -> None:
             model.svd_solver = "full"
 
 
-def _adapt_grid(grid: dict[str, Any], estimator: Any) -> None:
+def _adapt_grid(grid: dict[str, Any], estimator: Any, binary: bool) -> None:
     """Make the values that a search tries valid for scikit-learn's logistic models."""
     parts = {"": estimator, **estimator.get_params()}
     for path in {key.rpartition("__")[0] for key in grid}:
@@ -108,7 +109,9 @@ def _adapt_grid(grid: dict[str, Any], estimator: Any) -> None:
         ratios = (0, 1) if needs_saga else 0
         if (key := f"{prefix}solver") in grid:
             grid[key] = [
-                solver if solver == "liblinear" else _solver_for(solver, ratios)
+                solver
+                if binary and solver == "liblinear"
+                else _solver_for(solver, ratios, False)
                 for solver in grid[key]
             ]
         for model in models:
@@ -116,20 +119,20 @@ def _adapt_grid(grid: dict[str, Any], estimator: Any) -> None:
                 _set_solver(model, "saga")
 
 
-def _adapt_search(search: Any) -> None:
+def _adapt_search(search: Any, binary: bool) -> None:
     grids = getattr(search, "param_grid", None) or getattr(
         search, "param_distributions", []
     )
     for grid in [grids] if isinstance(grids, dict) else grids:
-        _adapt_grid(grid, search.estimator)
+        _adapt_grid(grid, search.estimator, binary)
     if hasattr(search, "best_params_"):
         best = {key: [value] for key, value in search.best_params_.items()}
-        _adapt_grid(best, search.estimator)
+        _adapt_grid(best, search.estimator, binary)
         search.best_params_ = {key: value for key, (value,) in best.items()}
 
 
-def _become(model: Any, theirs: type) -> None:
-    _adapt(model, theirs.__name__)
+def _become(model: Any, theirs: type, binary: bool) -> None:
+    _adapt(model, theirs.__name__, binary)
     model.__dict__ = {
         name: value
         for name, value in vars(model).items()
@@ -181,10 +184,13 @@ def to_sklearn(estimator: Any) -> Any:
         raise TypeError(f"to_sklearn takes an estimator; got {estimator!r}.")
     counterparts = {twin.ours: twin.theirs for twin in twins()}
     result, parts = _copy_with_parts(estimator)
+    # The fitted models tell what the unfitted ones beside them will be refitted to.
+    logistic = [part for part in parts if type(part).__name__ in _LOGISTIC]
+    binary = all(len(getattr(part, "classes_", ())) <= 2 for part in logistic)
     for part in parts:
         kind = type(part)
         if kind in counterparts:
-            _become(part, counterparts[kind])
+            _become(part, counterparts[kind], binary)
         elif any(base.__module__.startswith("pyprep.") for base in kind.__mro__):
             raise TypeError(
                 f"{kind.__name__} needs pyprep and has no counterpart in scikit-learn, "
@@ -192,5 +198,5 @@ def to_sklearn(estimator: Any) -> Any:
             )
     for part in parts:
         if isinstance(part, GridSearchCV.__base__):
-            _adapt_search(part)
+            _adapt_search(part, binary)
     return result

@@ -53,9 +53,11 @@ def draw_points(ax: "Axes", points: Array, codes: Array, names: list[str]) -> No
     for layer in range(layers):
         part, part_codes = points[layer::layers], codes[layer::layers]
         for index, name in enumerate(names or [""]):
+            x, y = part[part_codes == index].T
             # With one colour and size per call, matplotlib stamps a cached marker.
             drawn = ax.scatter(
-                *part[part_codes == index].T,
+                x,
+                y,
                 s=size,
                 alpha=0.5 if crowded else 0.9,
                 rasterized=crowded,

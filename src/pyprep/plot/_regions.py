@@ -62,7 +62,7 @@ def _draw_regions(
             ax.contour(xs, ys, inside, [0.5], colors="0.4", linewidths=0.6, zorder=3)
         if len(names) > len(COLORS):  # Colours repeat, so name it at its deepest point.
             depth = distance_transform_edt(np.pad(inside, 1))[1:-1, 1:-1]
-            row, column = np.unravel_index(depth.argmax(), depth.shape)
+            row, column = divmod(int(depth.argmax()), len(xs))
             ax.text(xs[column], ys[row], names[index], ha="center", **TAG)
 
 
