@@ -22,6 +22,7 @@ from isolation import cap_heap, isolated
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from pyprep import _runtime, linalg
 from pyprep.covariance import EmpiricalCovariance, empirical_covariance
@@ -110,7 +111,7 @@ def test_input_is_not_modified(form, dtype):
         model = estimators()[name].fit(data, y)
         for result in outputs(model, data).values():
             result[...] = 0
-        if "sample_weight" in model.fit.__wrapped__.__code__.co_varnames:
+        if has_fit_parameter(model, "sample_weight"):
             model.fit(data, y, sample_weight=weights)
         assert [contents(each) for each in (data, y, weights)] == before, name
 
@@ -177,7 +178,7 @@ def test_a_thousand_classes(l1_ratio):
     rng = np.random.default_rng(0)
     y = np.arange(3000) % 1000
     data = rng.normal(size=(1000, 4))[y] + 0.3 * rng.normal(size=(3000, 4))
-    model = LogisticRegression(C=0.3, l1_ratio=l1_ratio, tol=1e-6).fit(data, y)
+    model = LogisticRegression(C=0.15, l1_ratio=l1_ratio, tol=1e-6).fit(data, y)
     assert_optimal(model, data, y)
 
 
