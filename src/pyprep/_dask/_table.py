@@ -136,8 +136,8 @@ class DaskTable(Table):
         return _labels.read_labels(self.array, y)
 
     def class_totals(self, codes: Any, weights: Any, count: int) -> Array:
-        totals: Array
-        totals, _ = weighted_sum(partial(_class_totals, count=count), codes, weights)
+        add_up = partial(_class_totals, count=count)
+        totals: Array = weighted_sum(add_up, codes, weights)[0]
         return totals
 
     def weigh_classes(self, codes: Any, weights: Any, factors: Array) -> DaskArray:
