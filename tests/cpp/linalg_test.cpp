@@ -1,0 +1,106 @@
+#include "linalg/cholesky.h"
+#include "linalg/krylov.h"
+#include "linalg/pca.h"
+#include "reference.h"
+
+namespace pyprep::test {
+namespace {
+
+using Linalg = Threaded;
+
+// H diag(values) H for a Householder reflection H, so that its spectrum is known.
+Matrix with_spectrum(const Matrix& values) {
+  const Index n = values.rows();
+  const Matrix v = noise(n, 1);
+  const double square = cross_product(v)(0, 0);
+  const Matrix h =
+      tabulate(n, n, [&](Index i, Index j) { return (i == j) - 2 * v(i, 0) * v(j, 0) / square; });
+  return product(h, tabulate(n, n, [&](Index i, Index j) { return values(i, 0) * h(i, j); }));
+}
+
+void expect_eigenpairs(const Eigenpairs& pairs, const Matrix& a, const Matrix& values, Index k,
+                       double tolerance) {
+  ASSERT_TRUE(close(copy_of(view(pairs.values)), copy_of(view(values).row_range({0, k})), 1e-10));
+  ASSERT_TRUE(close(cross_product(pairs.vectors), identity(k), 1e-10));
+  const auto scaled = [&](Index i, Index j) { return pairs.vectors(i, j) * values(j, 0); };
+  EXPECT_TRUE(close(product(a, pairs.vectors), tabulate(a.rows(), k, scaled), tolerance));
+}
+
+TEST_F(Linalg, CholeskyFactorsAndSolves) {
+  for (const Index n : {1, 6, 65, 203}) {
+    const Matrix a = cross_product(noise(2 * n + 5, n)), b = noise(n, 3, 1);
+    const Cholesky cholesky(a);
+    EXPECT_GT(cholesky.least_pivot(), 0);
+    EXPECT_TRUE(close(cross_product(cholesky.factor()), a, 1e-11));
+    EXPECT_TRUE(close(product(a, cholesky.solve(b)), b, 1e-11));
+    EXPECT_TRUE(close(product(cholesky.factor(), cholesky.inverse_factor()), identity(n), 1e-11));
+    const Vector column = b.col(0);
+    EXPECT_TRUE(close(product(a, copy_of(view(cholesky.solve(column)))), b.col(0), 1e-11));
+  }
+}
+
+TEST_F(Linalg, SingularSystemGetsTheShortestSolution) {
+  const Matrix a = Matrix::Ones(4, 4), b = Matrix::Constant(4, 1, 8);
+  EXPECT_EQ(Cholesky(a).least_pivot(), 0);
+  EXPECT_TRUE(close(solve_semidefinite(a, b), Matrix::Constant(4, 1, 2), 1e-12));
+}
+
+TEST_F(Linalg, EighOrdersRepeatedAndNegativeValues) {
+  for (const Index n : {1, 2, 13, 70}) {
+    const Matrix values = tabulate(n, 1, [](Index i, Index) { return 3 - i / 2; });
+    const Matrix a = with_spectrum(values);
+    for (const Index k : {Index{1}, n}) expect_eigenpairs(eigh(a, k), a, values, k, 1e-11);
+  }
+}
+
+TEST_F(Linalg, KrylovFindsLeadingPairsOrGivesUp) {
+  const Matrix values = tabulate(200, 1, [](Index i, Index) { return 1 / (1.0 + i / 2); });
+  const Matrix a = with_spectrum(values);
+  const SymmetricOperator op{200, [&](View v) { return product(a, copy_of(v)); },
+                             [](Index columns) { return 4e4 * columns; }};
+  KrylovOptions options;
+  const auto pairs = krylov_eigh(op, 6, options);
+  ASSERT_TRUE(pairs.has_value());
+  expect_eigenpairs(*pairs, a, values, 6, options.tolerance);
+  expect_eigenpairs(leading_eigenpairs(a, 6), a, values, 6, options.tolerance);
+  options.budget = 1;
+  EXPECT_FALSE(krylov_eigh(op, 6, options).has_value());
+}
+
+TEST_F(Linalg, WeightedCovarianceAndItsFactor) {
+  const Matrix m = sparse_noise(2001, 19);
+  const Array w = positive(2001);
+  const Matrix c = centered(m, w);
+  const Matrix expected = cross_product(
+      tabulate(2001, 19, [&](Index i, Index j) { return c(i, j) * std::sqrt(w[i]); }));
+  for (const Table& x : every_storage(m)) {
+    const Sample sample{x, column_moments(x, w.data(), Missing::kRefuse), w.data()};
+    EXPECT_TRUE(close(covariance(sample, 2000), expected / 2000, 1e-13));
+    EXPECT_TRUE(close(cross_product(scatter_factor(sample)), expected, 1e-10));
+  }
+}
+
+TEST_F(Linalg, PrincipalAxesOfTallAndWideTables) {
+  constexpr Index kCount = 4;
+  for (const auto& [rows, cols] : {std::pair{1500, 30}, {25, 90}}) {
+    const Matrix m = sparse_noise(rows, cols);
+    const Matrix a = cross_product(centered(m, Array::Ones(rows))) / rows;
+    const Matrix values = copy_of(view(eigh(a, kCount).values));
+    for (const Table& x : every_storage(m)) {
+      PcaOptions options;
+      options.n_components = kCount;
+      const PcaResult pca =
+          principal_axes({x, column_moments(x, nullptr, Missing::kRefuse)}, options);
+      const Vector variances = pca.singular_values.array().square() / rows;
+      expect_eigenpairs({variances, transpose(pca.components)}, a, values, kCount, 1e-8);
+      EXPECT_NEAR(pca.total_norm * pca.total_norm / rows, a.trace(), 1e-11);
+      EXPECT_NEAR(pca.rest_norm * pca.rest_norm / rows, a.trace() - values.sum(), 1e-9);
+      for (Index i = 0; i < kCount; ++i) {
+        EXPECT_GT(pca.components.row(i).maxCoeff(), -pca.components.row(i).minCoeff());
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace pyprep::test

@@ -1,0 +1,97 @@
+#include "base/product.h"
+
+#include "base/sparse.h"
+#include "reference.h"
+
+namespace pyprep::test {
+namespace {
+
+using Product = Threaded;
+
+template <class T>
+void expect_product(Index m, Index k, Index n) {
+  const Matrix a = noise(m, k, 1), b = noise(k, n, 2), start = noise(m, n, 3);
+  const Matrix expected = product(a, b) + start;
+  for (const bool flip_a : {false, true}) {
+    for (const bool flip_b : {false, true}) {
+      const MatrixOf<T> left = (flip_a ? transpose(a) : a).cast<T>();
+      const MatrixOf<T> right = (flip_b ? transpose(b) : b).cast<T>();
+      Matrix c = start;
+      multiply_add<T>(target(c), view(left).transposed_if(flip_a),
+                      view(right).transposed_if(flip_b));
+      EXPECT_TRUE(close(c, expected, 2 * (k + 1) * std::numeric_limits<T>::epsilon()))
+          << "depth " << k << ", transposed " << flip_a << " and " << flip_b;
+    }
+  }
+}
+
+template <class T>
+void expect_products() {
+  for (const Index m : {1, 2, 5, 13, 50}) {
+    for (const Index k : {1, 3, 17, 601}) {
+      for (const Index n : {1, 2, 3, 4, 7, 9, 17, 49}) expect_product<T>(m, k, n);
+    }
+  }
+  expect_product<T>(3001, 40, 5);
+  expect_product<T>(7, 40, 3001);
+  expect_product<T>(131, 300, 127);
+}
+
+TEST_F(Product, AwkwardShapesInFloat64) { expect_products<double>(); }
+TEST_F(Product, AwkwardShapesInFloat32) { expect_products<float>(); }
+
+TEST_F(Product, PaddingStaysOutOfTheResult) {
+  const Matrix a = noise(21, 30, 1), b = noise(30, 5, 2), padded = pad_columns<double>(view(b));
+  Matrix c = Matrix::Zero(21, 5);
+  multiply_add(target(c), view(a), view(padded));
+  EXPECT_TRUE(close(c, product(a, b), 1e-13));
+}
+
+TEST_F(Product, GramIsExactlySymmetric) {
+  for (const Index cols : {1, 7, 101}) {
+    const Matrix a = noise(333, cols), g = gram(view(a));
+    EXPECT_TRUE(close(g, cross_product(a), 1e-11));
+    EXPECT_TRUE(close(g, transpose(g), 0));
+  }
+}
+
+TEST_F(Product, SparseInEveryFormat) {
+  const Matrix m = sparse_noise(2003, 61).cast<float>().cast<double>();
+  for (const Storage storage : {Storage::kCsr, Storage::kCsc}) {
+    for (const Table& x : {compress(m, storage), compress<float, std::int64_t>(m, storage)}) {
+      for (const Index k : {1, 3, 20}) {
+        const Matrix v = noise(61, k), u = noise(2003, k);
+        EXPECT_TRUE(close(sparse_product(x, false, view(v)), product(m, v), 1e-13));
+        EXPECT_TRUE(close(sparse_product(x, true, view(u)), product(transpose(m), u), 1e-12));
+      }
+    }
+  }
+}
+
+TEST_F(Product, SparseRearrangements) {
+  const Matrix m = sparse_noise(203, 11);
+  const auto expand = [](const Table& x) {
+    return sparse_product(x, false, view(identity(x.cols)));
+  };
+  EXPECT_TRUE(close(expand(csr_from_csc(compress(m, Storage::kCsc))), m, 0));
+  const Indices columns{0, 4, 10};
+  for (const Storage storage : {Storage::kCsr, Storage::kCsc}) {
+    EXPECT_TRUE(close(expand(sparse_columns(compress(m, storage), columns)),
+                      tabulate(203, 3, [&](Index i, Index j) { return m(i, columns[j]); }), 0));
+  }
+}
+
+TEST_F(Product, SparseStructureIsChecked) {
+  const auto check = [](std::vector<std::int32_t> indices, std::vector<std::int32_t> starts) {
+    const double values[] = {1, 2, 3};
+    return check_structure({2, 4, 3, values, indices.data(), starts.data()}, 3);
+  };
+  EXPECT_FALSE(check({3, 0, 0}, {0, 2, 3}));
+  EXPECT_TRUE(check({1, 1, 0}, {0, 2, 3}));
+  EXPECT_THROW(check({0, 4, 0}, {0, 2, 3}), std::invalid_argument);
+  EXPECT_THROW(check({0, -1, 0}, {0, 2, 3}), std::invalid_argument);
+  EXPECT_THROW(check({0, 1, 2}, {0, 9, 3}), std::invalid_argument);
+}
+
+}  // namespace
+}  // namespace pyprep::test
