@@ -19,6 +19,11 @@ CPP_FILES = $(shell find src/cpp tests/cpp benchmarks/cpp -name '*.cpp' -o -name
 CMAKE_OPTIONS = -DPYPREP_ISAS=$(ISAS) -DPYPREP_WERROR=$(WERROR) -DPYPREP_SANITIZE=$(SANITIZE)
 
 export PATH := $(BIN):$(PATH)
+# pip and CMake default to different names for one compiler, and ccache would tell them apart.
+ifeq ($(origin CXX),default)
+CXX := c++
+endif
+export CXX
 # Ninja's default is two more jobs than cores, which only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
