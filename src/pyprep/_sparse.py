@@ -25,9 +25,21 @@ def _compress(X: Any) -> Any:
     if X.format == "coo":
         return type(X)((X.data, X.coords), shape=X.shape).tocsr()
     if X.format == "bsr":
+        _require_integers(X)
         X = X.copy()
         X.check_format(full_check=True)
+    elif X.format == "dia":
+        X = type(X)((X.data, X.offsets), shape=X.shape)
+    elif X.format == "lil":
+        lengths = [*map(len, X.rows)]
+        if len(lengths) != X.shape[0] or lengths != [*map(len, X.data)]:
+            raise ValueError("Malformed sparse matrix: its rows and data do not match.")
     return X.tocsr()
+
+
+def _require_integers(X: Any) -> None:
+    if X.indices.dtype.kind not in "iu" or X.indptr.dtype.kind not in "iu":
+        raise ValueError("Malformed sparse matrix: its indices are not integers.")
 
 
 def _plain(array: Array, dtype: Any) -> Array:
@@ -44,9 +56,8 @@ def canonical(X: Any) -> Any:
     """
     if X.format not in ("csr", "csc"):
         X = _compress(X)
+    _require_integers(X)
     data, indices, indptr = X.data, X.indices, X.indptr
-    if indices.dtype.kind not in "iu" or indptr.dtype.kind not in "iu":
-        raise ValueError("Malformed sparse matrix: its indices are not integers.")
     if indptr.size and 0 <= indptr[-1] < min(data.size, indices.size):
         data, indices = data[: indptr[-1]], indices[: indptr[-1]]
     index_type = np.int32 if indices.dtype == indptr.dtype == np.int32 else np.int64

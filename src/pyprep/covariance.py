@@ -110,7 +110,13 @@ class EmpiricalCovariance(Estimator, covariance.EmpiricalCovariance):
         """The pseudo-inverse of the covariance."""
         self._require("covariance_")
         stored = self.precision_ if self.store_precision else None
-        return self._invert() if stored is None else stored
+        precision = self._invert() if stored is None else np.asarray(stored)
+        if precision.shape != np.shape(self.location_) * 2:
+            raise ValueError(
+                f"The precision has shape {precision.shape}, but location_ has "
+                f"{np.shape(self.location_)}."
+            )
+        return precision
 
     def _distances(self, X: Data, precision: Array) -> Any:
         return read(self, X, sparse=False).by_row(

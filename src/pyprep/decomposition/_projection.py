@@ -124,6 +124,8 @@ class PrincipalProjection(Projection):
     def _model_deviations(self) -> tuple[Array, float]:
         """The model's deviation along each component, and in every other direction."""
         self._require("components_")
+        if np.shape(self.explained_variance_) != (len(self.components_),):
+            raise ValueError("explained_variance_ needs one value for each component.")
         variance, noise = self.__dict__.get("_noise", (0.0, 0.0))
         if variance != self.noise_variance_:
             noise = float(np.sqrt(self.noise_variance_))
