@@ -44,6 +44,11 @@ void require_memory(Index rows, Index cols, double copies, const char* purpose) 
   throw OutOfMemory(message);
 }
 
+bool can_spare(double bytes) {
+  return bytes < 16e6 || !host().available_memory || on_pool_thread() ||
+         3 * bytes < host().available_memory();
+}
+
 Matrix allocate(Index rows, Index cols, const char* purpose) {
   require_memory(rows, cols, 1, purpose);
   Matrix m(rows, cols);

@@ -30,6 +30,9 @@ class OutOfMemory : public std::bad_alloc {
 // because a container kills a process that overdraws, where malloc would have said yes.
 void require_memory(Index rows, Index cols, double copies, const char* purpose);
 
+// Whether so many bytes, which the caller can do without, leave plenty of room.
+bool can_spare(double bytes);
+
 // An uninitialised matrix whose size follows the user's data. Large ones ask for huge pages.
 Matrix allocate(Index rows, Index cols, const char* purpose);
 Matrix allocate_zeros(Index rows, Index cols, const char* purpose);

@@ -257,6 +257,38 @@ Table sparse_columns(const Table& x, const Indices& columns) {
   return table_of(std::move(out), Storage::kCsc, x.rows);
 }
 
+void subtract_from_full_columns(Table& x, Array& shift) {
+  Compressed& m = x.compressed;
+  const bool csr = x.storage == Storage::kCsr;
+  Array taken;
+  m.visit([&](auto values, auto indices, auto starts) {
+    Indices counts(x.cols);
+    for (Index j = 0; !csr && j < x.cols; ++j) counts[j] = starts[j + 1] - starts[j];
+    for (Index i = 0; csr && i < x.rows; ++i) {
+      Index most = 0;
+      for (Index e = starts[i]; e < starts[i + 1]; ++e) most = std::max(most, ++counts[indices[e]]);
+      if (most <= i) return;
+    }
+    const Eigen::Map<const Eigen::Array<Index, Eigen::Dynamic, 1>> stored(counts.data(), x.cols);
+    taken = (stored == x.rows).select(shift, 0);
+    if ((taken == 0).all()) return;
+    struct Copy {
+      Matrix values;
+      std::shared_ptr<const void> indices_owner;
+    };
+    auto copy = std::make_shared<Copy>(Copy{allocate(m.stored, 1, "a sparse matrix"), x.owner});
+    for (Index line = 0; line < m.lines; ++line) {
+      for (Index e = starts[line]; e < starts[line + 1]; ++e) {
+        copy->values(e, 0) = values[e] - taken[csr ? indices[e] : line];
+      }
+    }
+    shift -= taken;
+    m.values = copy->values.data();
+    m.float32 = false;
+    x.owner = std::move(copy);
+  });
+}
+
 Table csr_from_csc(const Table& x) {
   Indices line_of(x.rows);
   std::iota(line_of.begin(), line_of.end(), 0);

@@ -19,6 +19,10 @@ void sparse_row_product(const Table& x, Range rows, View v, MatrixMap out);
 // A float64 CSC copy of the given columns.
 Table sparse_columns(const Table& x, const Indices& columns);
 
+// Subtracts its shift from each column that stores every row, in a copy of the values, and zeroes
+// that shift. Only such a column can have a mean so large that taking it out later would cancel.
+void subtract_from_full_columns(Table& x, Array& shift);
+
 // A float64 CSR copy of a CSC table.
 Table csr_from_csc(const Table& x);
 

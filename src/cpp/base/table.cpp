@@ -62,7 +62,8 @@ void throw_nan() {
 }
 
 void throw_infinity() {
-  throw std::invalid_argument("Input X contains infinity or a value too large for its dtype.");
+  throw std::invalid_argument(
+      "Input X contains infinity or a value too large for dtype('float64').");
 }
 
 }  // namespace pyprep

@@ -72,11 +72,12 @@ py::tuple to_python(Path path) {
 py::tuple fit(py::handle x, py::handle moments, py::handle y, py::handle weights, Index classes,
               py::handle given) {
   Arguments in;
-  const Sample sample = in.sample(x, moments, weights, true);
+  Sample sample = in.sample(x, moments, weights, true);
   const Loss loss = read_loss(in, sample, y, classes);
   const FitOptions options = read_options(in, given, sample.x.cols, loss.outputs);
   Path path;
-  without_gil(kInfinity, [&] { path = fit_path(sample.x, sample.moments, loss, options); });
+  without_gil(kInfinity,
+              [&] { path = fit_path(sample.x, std::move(sample.moments), loss, options); });
   return to_python(std::move(path));
 }
 

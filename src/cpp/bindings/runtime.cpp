@@ -47,7 +47,16 @@ void connect(unsigned long thread, py::function memory, py::function blas,
     with_gil([&] { bytes = available_memory().cast<double>(); });
     return bytes;
   };
-  host().hold_blas = [](bool hold) { with_gil([&] { hold_blas(hold); }); };
+  host().hold_blas = [](bool hold) {
+    with_gil([&] {
+      try {
+        hold_blas(hold);
+      } catch (const py::error_already_set&) {  // A Ctrl-C from inside LAPACK is raised here.
+        hold_blas(false);
+        throw;
+      }
+    });
+  };
 }
 
 }  // namespace

@@ -24,7 +24,7 @@ class Solver {
         penalty_(penalty),
         groups_(groups),
         options_(options),
-        diagonal_(model.diagonal() * (1 + options.damping)),
+        diagonal_(model.diagonal() * (1 + options.rounding)),
         result_{weights},
         x_(result_.weights) {}
 
@@ -32,24 +32,29 @@ class Solver {
     Indices all(x_.size());
     std::iota(all.begin(), all.end(), 0);
     double unhelped = 0;  // Nanoseconds of sweeps since the last active-set solve.
-    bool solved = false;
+    Indices solved_on;    // The active set that the last solve finished with, if it did.
+    Index solves = 0;
     while (result_.sweeps < options_.max_sweeps) {
       check_interrupt();
       shuffle(all);
-      const double progress = sweep(all);
-      const bool settled = slow(progress);
-      const bool decisive = result_.gain <= options_.decisive_gain;
-      if (settled && (solved || !decisive || !model_.matrix())) {
+      const bool settled = slow(sweep(all));
+      Indices active;
+      std::copy_if(all.begin(), all.end(), std::back_inserter(active),
+                   [&](Index c) { return is_active(c); });
+      // Sweeps also look settled in a narrow valley, so a decisive result needs a solve that ran
+      // to its end, and no weight joining after it.
+      if (settled && (!decisive() || !model_.matrix() || solves >= 20 ||
+                      (solved_on.size() == active.size() &&
+                       std::all_of(solved_on.begin(), solved_on.end(),
+                                   [&](Index c) { return is_active(c); })))) {
         result_.accurate = true;
         break;
       }
-      Indices active;
-      std::copy_if(all.begin(), all.end(), std::back_inserter(active),
-                   [&](Index c) { return x_[c] != 0 || !penalty_.stops_at_zero(c); });
       unhelped += 0.2 * volume(kWindow + 1, length(active), x_.size() + 100);
-      solved = model_.matrix() && (settled || unhelped > cholesky_cost(length(active)));
-      if (solved) {
-        solve_active_set(active);
+      solved_on.clear();
+      if (model_.matrix() && (settled || unhelped > cholesky_cost(length(active)))) {
+        if (solve_active_set(active)) solved_on = active;
+        ++solves;
         unhelped = 0;
       } else {
         sweep_and_extrapolate(active);
@@ -59,9 +64,17 @@ class Solver {
   }
 
  private:
+  bool decisive() const { return result_.gain <= options_.decisive_gain; }
+
+  bool is_active(Index c) const { return x_[c] != 0 || !penalty_.stops_at_zero(c); }
+
   // The rule of Nash and Sofer (1990): as many sweeps again would add little.
   bool slow(double progress) const {
-    return progress * volume(result_.sweeps) <= options_.accuracy * result_.gain;
+    const double enough = options_.accuracy * result_.gain,
+                 rest = progress * volume(result_.sweeps);
+    if (model_.matrix()) return rest <= enough;
+    return (decisive() ? 2 : 1) * rest <=
+           std::max(enough, result_.sweeps > 8 ? options_.negligible : 0);
   }
 
   double slope(Index c) const { return gradient_[c] + model_.slope(c); }
@@ -142,13 +155,14 @@ class Solver {
 
   // With the signs fixed the model is a plain quadratic. Walk towards its minimum; when a weight
   // reaches zero, hold it there, which is a rank-one change to the inverse, and walk on.
-  void solve_active_set(Indices active) {
+  // Returns whether none did.
+  bool solve_active_set(Indices active) {
     std::sort(active.begin(), active.end());
     const Index size = length(active);
-    if (size == 0) return;
+    if (size == 0) return true;
     Matrix h = (*model_.matrix())(active, active);
     h.diagonal() += Vector(penalty_.l2(active));
-    const Cholesky cholesky(h, options_.damping);
+    const Cholesky cholesky(h, options_.rounding);
     result_.least_pivot = std::min(result_.least_pivot, cholesky.least_pivot());
     Vector at = x_(active), downhill(size);
     for (Index a = 0; a < size; ++a) {
@@ -177,6 +191,7 @@ class Solver {
       step(held).setZero();
     }
     try_point(active, at.cwiseMax(Vector(penalty_.lowest(active))));
+    return held.empty();
   }
 
   Quadratic& model_;

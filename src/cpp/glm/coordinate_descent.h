@@ -9,10 +9,11 @@ namespace pyprep {
 struct DescentOptions {
   // Stop when what is left to gain is about this share of what has been gained.
   double accuracy = 1e-2;
+  double negligible = 0;  // Or, without a formed Hessian, about this much.
   // A total gain below this may end the whole fit, and is checked with more care.
   double decisive_gain = 0;
   Index max_sweeps = 1000;
-  double damping = 1e-13;  // Relative error of a formed Hessian.
+  double rounding = 1e-13;  // Relative error of a formed Hessian.
 };
 
 struct Descent {

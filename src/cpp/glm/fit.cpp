@@ -6,6 +6,7 @@
 #include "base/product.h"
 #include "glm/local_objective.h"
 #include "linalg/cholesky.h"
+#include "stats/outliers.h"
 
 namespace pyprep {
 namespace {
@@ -36,22 +37,33 @@ class Coordinates {
         scale_(standard_scale(moments, options)),
         factors_(factors_of(options, features_)),
         mean_(Vector::Zero(features_)),
-        variances_(features_ + 1) {
+        variances_(features_ + 1),
+        reach_(features_ + 1) {
     for (Index j = 0; centers(options) && j < features_; ++j) mean_[j] = moments[j].mean;
     variances_ << (column_spread(moments, centers(options)) * scale_).square(), intercept();
+    for (Index j = 0; j < features_; ++j) {
+      const double far = std::max(moments[j].max - mean_[j], mean_[j] - moments[j].min);
+      reach_[j] = std::max(far, 0.0) * scale_[j];
+    }
+    reach_[features_] = 1;
   }
 
   const Array& scale() const { return scale_; }
-  const Array& variances() const { return variances_; }
   double intercept() const { return options_.fit_intercept; }
 
   Penalty penalty(Strength strength) const {
     const double own = options_.intercept_scaling > 0 ? 1 / options_.intercept_scaling : 0;
-    Penalty penalty{Array(features_ + 1), Array(features_ + 1), options_.positive};
-    const Array reach = factors_ * scale_;
-    penalty.l1 << (reach > 0).select((strength.l1 * reach).min(1e300), 0),
+    Penalty penalty{Array(features_ + 1), Array(features_ + 1), variances_, reach_,
+                    options_.positive};
+    const Array share = factors_ * scale_;
+    penalty.l1 << (share > 0).select((strength.l1 * share).min(1e300), 0),
         own > 0 ? strength.l1 * own : 0;
-    penalty.l2 << (strength.l2 * reach * scale_).min(1e300), strength.l2 * own * own;
+    penalty.l2 << (strength.l2 * share * scale_).min(1e300), strength.l2 * own * own;
+    penalty.free_features =
+        (scale_ > 0 &&
+         (factors_ == 0 || Array::Constant(features_, strength.l1 + strength.l2) == 0))
+            .count();
+    penalty.held_features = (scale_ > 0).count() - penalty.free_features;
     return penalty;
   }
 
@@ -87,7 +99,7 @@ class Coordinates {
   Index features_;
   Array scale_, factors_;
   Vector mean_;
-  Array variances_;
+  Array variances_, reach_;
 };
 
 Path solve_path(Objective& objective, const Coordinates& coordinates, const Vector& null_intercepts,
@@ -125,8 +137,7 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
     const Penalty penalty = coordinates.penalty(strength);
     if (!stepper || stepper_is_smooth != is_smooth(penalty)) {
       stepper_is_smooth = is_smooth(penalty);
-      stepper = stepper_is_smooth ? make_smooth_stepper(objective, coordinates.variances())
-                                  : make_sparse_stepper(objective);
+      stepper = stepper_is_smooth ? make_smooth_stepper(objective) : make_sparse_stepper(objective);
     }
     const Index first = length(path.summaries) * outputs;
     const auto write = [&](const Matrix& w) {
@@ -187,11 +198,12 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
 
 }  // namespace
 
-Path fit_path(const Table& x, const Moments& moments, const Loss& loss, const FitOptions& options) {
+Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOptions& options) {
   if (auto path = fit_in_row_span(x, moments, loss, options)) return std::move(*path);
+  const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, moments);
   const Coordinates coordinates(moments, options);
   LocalObjective objective(Design::standardized(x, moments, centers(options), coordinates.scale()),
-                           loss, coordinates.intercept());
+                           loss, coordinates.intercept(), outliers);
   return solve_path(objective, coordinates, loss.null_intercepts(loss.target_summary(x.rows)),
                     options);
 }

@@ -41,7 +41,7 @@ struct Path {
 };
 
 // `moments` are those of x under the loss's weights.
-Path fit_path(const Table& x, const Moments& moments, const Loss& loss, const FitOptions& options);
+Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOptions& options);
 
 // The same fit when the rows are elsewhere. `evaluate` is handed the scale of each column and a
 // point, and returns the sum of evaluate_rows over all the data.

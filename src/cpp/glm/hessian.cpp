@@ -69,6 +69,7 @@ void HessianBuilder::prepare(Fidelity fidelity) {
   if (samples(design_.rows(), fidelity) && leverage_.size() == 0) {
     leverage_ = design_.cols() > 0 ? squared_row_lengths(rows(), design_.map())
                                    : Eigen::ArrayXf::Zero(design_.rows());
+    leverage_ = leverage_.min(1e20f);  // Rows without weight can hold anything.
     leverage_ += 1 + leverage_.mean() / 4;
   }
 }
@@ -148,8 +149,9 @@ Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slo
   if (unit == 0) return Matrix::Zero(length(slots.columns), length(slots.columns));
   const auto within = [&](Index k, const Indices& columns) {
     return scatter<T>(sample, columns, [&](Index i, double boost, T* row) {
-      Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>(row, length(columns)) *=
-          factor(std::sqrt(boost * loss.curvature(i, k, state) / unit));
+      Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>> values(row, length(columns));
+      if (loss.weight(i) == 0) values.setZero();
+      values *= factor(std::sqrt(boost * loss.curvature(i, k, state) / unit));
     });
   };
   Matrix h;
@@ -160,6 +162,7 @@ Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slo
     // blocks are summed on their own.
     h = scatter<T>(sample, slots.columns, [&](Index i, double boost, T* row) {
       const double root = std::sqrt(boost * loss.weight(i) / unit), *p = &state(i, 0);
+      if (root == 0) std::fill_n(row, slots.outputs.size(), T{0});
       for (Index c = 0; c < length(slots.outputs); ++c)
         row[c] *= factor(root * p[slots.outputs[c]]);
     });

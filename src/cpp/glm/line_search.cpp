@@ -55,14 +55,14 @@ class PenaltyLine {
 }  // namespace
 
 LineSearch search_line(Objective& objective, const Step& step, const Matrix& weights,
-                       const Penalty& penalty, double scale, bool last) {
+                       const Penalty& penalty, double scale, double longest, bool last) {
   const PenaltyLine line(step, weights, penalty);
   const double start_loss = objective.totals().loss, noise = 1e-14 * scale;
   const double start_slope = std::min(step.loss_slope + line.at(0).slope, -step.gain);
   const bool costly = objective.costs().remote;
   // A full step keeps the exact zeros that coordinate descent found, so it gets more leeway.
   const double flat_enough = step.coordinates.empty() ? 0.1 : 0.2;
-  const double longest = std::min(line.longest(), penalty.vanishes() ? 4.0 : 64.0);
+  longest = std::min(longest, line.longest());
 
   LineSearch result;
   double low = 0, low_slope = start_slope, high = kInfinity, high_slope = 0, best_change = noise;

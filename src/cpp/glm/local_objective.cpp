@@ -16,7 +16,7 @@ constexpr const char* kPurpose = "the margins of each row and class";
 Design packed_design(const Design& design, const Indices& features) {
   const Table& x = design.table();
   ColumnMap map = design.map().select(features);
-  if (x.sparse()) return Design(sparse_columns(x, features), std::move(map));
+  if (x.sparse()) return Design(sparse_columns(x, features), std::move(map), /*mild=*/true);
   const Table chosen = x.select(features);
   Matrix columns = allocate(chosen.cols, x.rows, "the working set");
   // A few rows at a time, so that each cache line of a row-major X is fetched once.
@@ -40,11 +40,12 @@ Matrix with_last_row(Matrix top, const Vector& last) {
 LocalObjective::Packed::Packed(Design packed, Indices listed, double intercept)
     : design(std::move(packed)), features(std::move(listed)), hessian(design, intercept) {}
 
-LocalObjective::LocalObjective(Design design, const Loss& loss, double intercept)
+LocalObjective::LocalObjective(Design design, const Loss& loss, double intercept, bool outliers)
     : Objective(design.rows(), design.cols(), loss.outputs, loss.family),
       design_(std::move(design)),
       loss_(loss),
       intercept_(intercept),
+      outliers_(outliers),
       hessian_(design_, intercept) {
   require_memory(rows, outputs, 4, kPurpose);
   for (Matrix* m : {&margins_, &direction_, &state_, &scratch_})
@@ -56,7 +57,7 @@ Costs LocalObjective::costs() const {
   const double entries = x.entries() / volume(std::max<Index>(x.cols, 1));
   const double per_entry = (x.sparse() ? 2 : 0.4) * (outputs > 1 ? 2 : 1);
   return {design_.round_trip_cost(outputs) + 2 * volume(rows, outputs), 20 + entries * per_entry,
-          x.sparse(), false};
+          x.sparse(), outliers_, false};
 }
 
 void LocalObjective::write_margins(const Design& design, const Matrix& weights, Matrix& out) const {
@@ -162,7 +163,8 @@ bool LocalObjective::focus(const Indices& coordinates) {
     const Index share = design_.table().entries() < 4e6 ? 3
                         : design_.table().all_float32() ? 16
                                                         : 8;
-    if (share * length(wanted) <= features) pack(std::move(wanted));
+    const double bytes = 8 * design_.table().entries() * volume(wanted.size()) / volume(features);
+    if (share * length(wanted) <= features && can_spare(bytes)) pack(std::move(wanted));
   }
   return packed_ && 2 * packed_->design.table().entries() < design_.table().entries();
 }
@@ -242,19 +244,19 @@ void LocalObjective::advance(double length) {
   });
 }
 
-bool LocalObjective::recedes() const {
+Objective::Movement LocalObjective::movement() const {
   double least = 0, most = 0;
   for (Index i = 0; i < rows; ++i) {
-    if (loss_.weight(i) == 0) continue;
     const Index label = loss_.labels[i];
     for (Index k = 0; k < outputs; ++k) {
+      if (!(loss_.curvature(i, k, state_) > 1e-100 * loss_.weight(i))) continue;
       const double gain = outputs == 1 ? (label ? direction_(i, 0) : -direction_(i, 0))
                                        : direction_(i, label) - direction_(i, k);
       least = std::min(least, gain);
       most = std::max(most, gain);
     }
   }
-  return most > 0.5 && least > -0.01 * most;
+  return {std::max(most, -least), most > 0.5 && least > -0.01 * most};
 }
 
 }  // namespace pyprep

@@ -9,7 +9,8 @@ namespace pyprep {
 class LocalObjective final : public Objective {
  public:
   // `intercept` is the value in the intercept's column: 1, or 0 for a model without one.
-  LocalObjective(Design design, const Loss& loss, double intercept);
+  // `outliers` says that a few rows may hold nearly all the curvature of a column.
+  LocalObjective(Design design, const Loss& loss, double intercept, bool outliers = false);
 
   Costs costs() const override;
   void move_to(const Matrix& weights) override;
@@ -26,7 +27,7 @@ class LocalObjective final : public Objective {
   void add_to_direction(double share, bool first) override;
   Probe probe(double length) override;
   void advance(double length) override;
-  bool recedes() const override;
+  Movement movement() const override;
 
  private:
   struct Packed {
@@ -48,6 +49,7 @@ class LocalObjective final : public Objective {
   Design design_;
   Loss loss_;
   double intercept_;
+  bool outliers_;
   HessianBuilder hessian_;
   std::unique_ptr<Packed> packed_;
   Matrix margins_, direction_, state_;

@@ -3,13 +3,10 @@
 #include <stdexcept>
 
 #include "base/parallel.h"
-#include "glm/line_search.h"
+#include "glm/judge.h"
 
 namespace pyprep {
 namespace {
-
-// Relative gains below this cannot be told from rounding in the objective.
-constexpr double kRounding = 1e-14;
 
 // The duality gap of penalised least squares, at the dual point share * residuals.
 double gap_at(double share, double loss, const Matrix& gradient, const Matrix& weights,
@@ -50,9 +47,6 @@ void take(const Step& step, double length, Matrix& weights) {
 
 NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& penalty,
                        Matrix& weights, const NewtonOptions& options, const Monitor& monitor) {
-  const double decisive = 25 * options.tol * options.tol;
-  const bool may_separate = objective.family == Family::kLogistic && penalty.vanishes();
-  const bool needs_gap = options.gap_limit >= 0;
   NewtonSummary summary;
   const auto stop = [&](Stop why) {
     summary.stop = why;
@@ -62,55 +56,47 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
   if (!std::isfinite(summary.objective)) {
     throw std::invalid_argument("The objective overflows: y or the weights are too large.");
   }
-  // A loss that can reach zero has no size of its own to be relative to.
-  const double least_scale = objective.family == Family::kSquared ? 1e-14 * summary.objective : 0;
-  bool settled = false, exhausted = false, receded = false;
-  double previous_gain = kInfinity;
+  Judge judge(objective, penalty, options, summary.objective);
+  const bool needs_gap = options.gap_limit >= 0;
+  Damping damping(penalty.reach);
+  std::optional<Stop> verdict;
   stepper.restart();
 
   for (;;) {
     check_interrupt();
-    const double scale = summary.objective + least_scale;
+    const double scale = judge.scale(summary.objective);
     Matrix gradient;
     if (needs_gap) {
       gradient = objective.gradient();
       summary.gap = duality_gap(objective.totals().loss, gradient, weights, penalty);
-      const bool proved = summary.gap <= decisive * scale &&
-                          (penalty.l1 + penalty.l2 > 0).count() >= objective.features;
-      settled = exhausted || (summary.gap <= options.gap_limit && (settled || proved));
+      verdict = judge.with_gap(verdict, summary.gap, scale);
     }
-    if (settled || scale == 0) return stop(receded ? Stop::kSeparable : Stop::kConverged);
-    if (may_separate && objective.totals().errors == 0 && summary.iterations > 0) {
-      return stop(Stop::kSeparable);
-    }
+    if (verdict) return stop(*verdict);
+    if (scale == 0) return stop(Stop::kConverged);
 
-    const Step step = stepper.propose(
-        {weights, penalty, scale, decisive * scale, needs_gap ? &gradient : nullptr});
+    const double decisive = judge.decisive_gain(scale);
+    Step step = stepper.propose({weights, penalty, damping, scale, decisive,
+                                 2 * std::min(decisive, judge.tolerance() * scale),
+                                 needs_gap ? &gradient : nullptr});
+    step.conclusive &= !damping.active() || step.gain <= 0;
     summary.excess = step.gain / scale;
-    const bool small = step.conclusive && summary.excess <= decisive;
+    const bool small = step.conclusive && step.gain <= decisive;
     if (summary.iterations >= options.max_iter) {
-      return stop(small && summary.gap <= std::max(options.gap_limit, 0.0) ? Stop::kConverged
-                                                                           : Stop::kIterationLimit);
+      const bool done = summary.excess <= judge.tolerance() && step.conclusive &&
+                        summary.gap <= std::max(options.gap_limit, 0.0);
+      return stop(done ? Stop::kConverged : Stop::kIterationLimit);
     }
-    const LineSearch line = search_line(objective, step, weights, penalty, scale, small);
-    if (may_separate && summary.excess <= 1e-4)
-      receded = line.unfinished ? objective.recedes() : receded;
+    const LineSearch line = search_line(objective, step, weights, penalty, scale,
+                                        judge.longest_step(summary.excess), small);
     objective.advance(line.length);
     take(step, line.length, weights);
     stepper.record(step, line.length);
+    damping.update(summary.excess, line.length);
     ++summary.iterations;
+    const double before = summary.objective;
     summary.objective = objective.totals().loss + penalty.value(weights);
     if (monitor && monitor(summary, weights)) return stop(Stop::kRequested);
-
-    if (line.length == 0 && summary.excess > std::max(decisive, 1e3 * kRounding)) {
-      return stop(Stop::kStalled);
-    }
-    exhausted =
-        line.length == 0 ||
-        (step.conclusive && summary.excess <= kRounding && step.gain >= previous_gain / 2) ||
-        (step.conclusive && step.gain <= 0);
-    settled = exhausted || (small && (!line.unfinished || receded));
-    if (step.conclusive) previous_gain = step.gain;
+    verdict = judge.after(step, line, before, summary.objective);
   }
 }
 

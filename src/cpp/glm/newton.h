@@ -8,8 +8,8 @@
 namespace pyprep {
 
 struct NewtonOptions {
-  // The fit ends with the first step that predicts a relative gain of at most 25 tol^2. That
-  // measure is the Newton decrement, which no unit or offset of a column changes.
+  // The fit ends when the relative gain that is left is at most 25 tol^2, going by the Newton
+  // decrement, which no unit or offset of a column changes.
   double tol = 1e-4;
   Index max_iter = 100;
   // For squared loss: the fit also needs a duality gap of at most this. Negative for no such test.

@@ -20,6 +20,7 @@ struct Costs {
   double pass = 0;    // A Hessian-vector product.
   double column = 0;  // A coordinate's update against its column; infinite if there is none.
   bool sparse = false;
+  bool exact = false;   // Hessians must be exact and current, whatever they cost.
   bool remote = false;  // Every new point costs a whole pass, and brings its exact Hessian.
 };
 
@@ -62,12 +63,17 @@ class Objective {
     double slope = 0;
   };
 
-  // Looks along the direction. Afterwards only probe, recedes and advance may be called.
+  // Looks along the direction. Afterwards only probe, movement and advance may be called.
   virtual Probe probe(double length) = 0;
   virtual void advance(double length) = 0;
 
-  // Whether the direction moves some rows well into their class and none out of it.
-  virtual bool recedes() const = 0;
+  // What the full step does to the margins of rows that still have any curvature.
+  struct Movement {
+    double largest = 0;
+    bool recedes = false;  // Some rows go well into their class, and none goes out of it.
+  };
+
+  virtual Movement movement() const = 0;
 };
 
 }  // namespace pyprep

@@ -14,10 +14,15 @@ namespace pyprep {
 struct Penalty {
   Array l1;
   Array l2;
+  // Of the standardised columns, to which the strengths are relative.
+  Array variances;
+  Array reach;            // The largest magnitude.
   bool positive = false;  // Holds every weight but the intercepts at or above zero.
+  // How many of the features that vary are without and with a penalty.
+  Index free_features = 0;
+  Index held_features = 0;
 
   bool smooth() const { return !positive && (l1 == 0).all(); }
-  bool vanishes() const { return smooth() && (l2 == 0).all(); }
   bool bounded(Index feature) const { return positive && feature + 1 < l1.size(); }
 
   double value(const Matrix& w) const {

@@ -22,7 +22,7 @@ class RemoteObjective final : public Objective {
   RemoteObjective(Index rows, Index features, Index outputs, Evaluate evaluate)
       : Objective(rows, features, outputs, Family::kLogistic), evaluate_(std::move(evaluate)) {}
 
-  Costs costs() const override { return {0, kInfinity, false, true}; }
+  Costs costs() const override { return {0, kInfinity, false, true, true}; }
   Loss::Totals totals() const override { return here_.totals; }
   Vector total_curvature() const override { return here_.hessian.diagonal().tail(outputs); }
   Matrix gradient() override { return here_.gradient; }
@@ -70,7 +70,10 @@ class RemoteObjective final : public Objective {
   }
 
   // The rows are out of reach. A large step that changes almost nothing is the next best sign.
-  bool recedes() const override { return direction_.cwiseAbs().maxCoeff() > 0.01; }
+  Movement movement() const override {
+    const bool large = direction_.cwiseAbs().maxCoeff() > 0.01;
+    return {large ? 1.0 : 0.0, large};
+  }
 
  private:
   Evaluate evaluate_;

@@ -33,40 +33,51 @@ void add_scaled_rows(MatrixMap out, const double* factors, const double* x) {
 
 class SmoothStepper final : public Stepper {
  public:
-  SmoothStepper(Objective& objective, Array variances)
+  explicit SmoothStepper(Objective& objective)
       : objective_(objective),
         costs_(objective.costs()),
         size_(objective.features + 1),
-        outputs_(objective.outputs),
-        variances_(std::move(variances)) {
+        outputs_(objective.outputs) {
     const Index all = size_ * outputs_;
-    coupled_ = costs_.remote || outputs_ == 1 ||
+    coupled_ = costs_.remote || outputs_ == 1 || (costs_.exact && all <= 1024) ||
                hessian_cost(objective.rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
     const Index block = coupled_ ? all : size_;
     const double allowance = std::max(8e6, 0.05 * volume(objective.rows, size_));
     can_factor_ = costs_.remote || ((size_ <= objective.rows || size_ <= 256) && block <= 4096 &&
                                     volume(block, all) <= 2 * allowance);
     // As many rows as a pass would pay for, and enough to be of use.
-    fidelity_.float32 = !costs_.remote && hessian_cost(objective.rows, block, {}) > 200e3;
+    fidelity_.float32 = !costs_.exact && hessian_cost(objective.rows, block, {}) > 200e3;
     const double row_cost = hessian_cost(1, block, {kInfinity, fidelity_.float32}) * blocks();
     fidelity_.rows = std::max(6 * volume(block), (0.7 * costs_.pass + 50e3) / row_cost);
-    if (costs_.remote || 1.5 * fidelity_.rows > volume(objective.rows)) fidelity_.rows = kInfinity;
+    if (costs_.exact || 1.5 * fidelity_.rows > volume(objective.rows)) fidelity_.rows = kInfinity;
   }
 
   Step propose(const StepRequest& request) override {
-    const Array& l2 = request.penalty.l2;
     const Matrix gradient = request.gradient ? *request.gradient : objective_.gradient();
-    curvature_ = objective_.total_curvature();
-    if (worth_building()) build(l2);
-    if (factors_.empty()) prepare_diagonal(l2);
-
     Matrix residual = -gradient, search = allocate(size_, outputs_, "the solver's vectors");
-    add_scaled_rows(rows_of(residual, {0, size_}), Array(-l2).data(), request.weights.data());
+    Array l2 = -request.penalty.l2;
+    add_scaled_rows(rows_of(residual, {0, size_}), l2.data(), request.weights.data());
+    l2 = -l2;
+    for (Index j = 0; request.damping.active() && j < size_; ++j) {
+      l2[j] += request.damping.of(j, residual.row(j).lpNorm<Eigen::Infinity>());
+    }
+    curvature_ = objective_.total_curvature();
+    // A factor with damping in it would hide the weakest directions for good.
+    stale_ |= damped_ && !request.damping.active();
+    if (worth_building()) {
+      build(l2);
+      damped_ = request.damping.active();
+    }
+    if (factors_.empty()) prepare_diagonal(l2, request.penalty.variances);
+
     Matrix preconditioned = allocate(size_, outputs_, "the solver's vectors");
     Step step;
     step.values.setZero(size_ * outputs_);
     double rho = precondition(residual, search);
     const double first_rho = rho;
+    // The Gauss-Radau bound on twice the gain that is left (Meurant and Tichy, 2013). A diagonal
+    // can hide a nearly collinear pair of columns, which a factor would show.
+    double left = factors_.empty() ? rho / least_eigenvalue_ : 0;
     Index iterations = 0;
     for (; iterations < kMostIterations && !step.conclusive; ++iterations) {
       Matrix image = objective_.hessian_times(search);
@@ -84,11 +95,13 @@ class SmoothStepper final : public Stepper {
         flat(rows_of(residual, r)) -= share * flat(rows_of(image, r));
         return 0.0;
       });
-      const double latest = share * rho / 2;
-      step.gain += latest;
+      step.gain += share * rho / 2;
       const double next_rho = precondition(residual, preconditioned);
-      step.conclusive =
-          share == 0 || accurate(request, step.gain, latest, next_rho / first_rho, iterations + 1);
+      if (factors_.empty() && next_rho > 0) {
+        const double rest = std::max(left - share * rho, 1e-3 * left * kEpsilon);
+        left = next_rho * rest / (least_eigenvalue_ * rest + next_rho);
+      }
+      step.conclusive = share == 0 || accurate(request, step.gain, left / 2, next_rho / first_rho);
       if (!step.conclusive && better_available() &&
           volume(iterations) * costs_.pass > 2 * build_cost() + 2 * costs_.pass) {
         break;
@@ -125,15 +138,17 @@ class SmoothStepper final : public Stepper {
   bool exact() const { return fidelity_.rows == kInfinity && !fidelity_.float32; }
 
   bool better_available() const {
-    return can_factor_ && (factors_.empty() || drift_ > 0.1 || (coupled_ && !exact()));
+    return can_factor_ && (factors_.empty() || drift_ > 0 || (coupled_ && !exact()));
   }
 
   bool worth_building() const {
     if (!can_factor_) return false;
     const bool cheap = build_cost() < 2 * costs_.pass + 100e3;
+    if (costs_.exact) return true;
     if (factors_.empty()) return cheap || wasted_ > 0.4 * build_cost();
-    if (stale_ || costs_.remote || (build_cost() < 100e3 && drift_ > 0)) return true;
-    return drift_ > 0.1 && (cheap || wasted_ > 0.7 * build_cost());
+    if (stale_ || (build_cost() < 100e3 && drift_ > 0)) return true;
+    return drift_ > 0.1 ? cheap || wasted_ > 0.7 * build_cost()
+                        : wasted_ > 1.5 * build_cost() && drift_ > 0;
   }
 
   // Takes more rows the next time, or more digits if it has them all.
@@ -179,13 +194,16 @@ class SmoothStepper final : public Stepper {
 
   // Frequent words both dominate a sparse table's curvature and share it, so dividing by all of it
   // does harm. A small share still evens out columns in very different units.
-  void prepare_diagonal(const Array& l2) {
-    const double share = costs_.sparse ? 0.02 : 1;
+  void prepare_diagonal(const Array& l2, const Array& variances) {
+    const double share = costs_.sparse ? 0.2 : 1;
     const Array by_output = curvature_.array().max(1e-12 * curvature_.maxCoeff());
+    const Array ratios = l2 / (l2 + share * by_output.maxCoeff() * variances);
+    least_eigenvalue_ =
+        std::max(1e-12, (variances > 0).select(ratios, 1).head(size_ - 1).minCoeff() / 2);
     inverse_diagonal_.resize(size_, outputs_);
     for_ranges(size_, 2 * volume(outputs_), [&](Range r) {
       for (Index j = r.begin; j < r.end; ++j) {
-        const double variance = j + 1 == size_ ? variances_[j] : share * variances_[j];
+        const double variance = j + 1 == size_ ? variances[j] : share * variances[j];
         for (Index k = 0; k < outputs_; ++k) {
           const double diagonal = l2[j] + variance * by_output[k];
           inverse_diagonal_(j, k) = diagonal > 0 ? 1 / diagonal : 0;
@@ -217,15 +235,13 @@ class SmoothStepper final : public Stepper {
   }
 
   // Far from the optimum a rough step does as well as an exact one.
-  bool accurate(const StepRequest& request, double gain, double latest, double reduction,
-                Index iterations) const {
-    if (costs_.remote || costs_.pass < 20e3) return reduction <= 1e-6;
-    if (gain <= request.decisive_gain) {
-      // The fit ends here, so the gain must not be a gross underestimate.
-      if (factors_.empty() && volume(iterations) * latest > 0.5 * gain && reduction > 1e-4)
-        return false;
-      return reduction <= (factors_.empty() ? 0.02 : 0.1);
-    }
+  bool accurate(const StepRequest& request, double gain, double left, double reduction) const {
+    if (reduction <= 1e-26) return true;
+    const bool decisive = gain <= request.decisive_gain;
+    if (decisive && left > std::max(request.allowed_excess, gain / 4)) return false;
+    if (costs_.exact && decisive) return reduction <= 1e-12;
+    if (costs_.remote || costs_.pass < 20e3) return reduction <= 1e-4;
+    if (decisive) return reduction <= 0.05 || (factors_.empty() && gain < request.allowed_excess);
     const double needed = 0.1 * request.decisive_gain / gain;
     return reduction <=
            std::clamp(std::max(std::sqrt(gain / request.objective), needed), 1e-3, 0.1);
@@ -234,22 +250,22 @@ class SmoothStepper final : public Stepper {
   Objective& objective_;
   const Costs costs_;
   const Index size_, outputs_;
-  const Array variances_;
   bool coupled_;  // Whether one factor spans all outputs, or each has its own.
   bool can_factor_;
   Fidelity fidelity_;
   std::vector<Cholesky> factors_;
   Matrix damping_, inverse_diagonal_;
+  double least_eigenvalue_ = 0;  // Of the Hessian over that diagonal; the penalty bounds it.
   Vector curvature_;
   double drift_ = 0;   // Since the factors were built.
   double wasted_ = 0;  // Nanoseconds of passes that an exact factor would have saved since then.
-  bool stale_ = false;
+  bool stale_ = false, damped_ = false;
 };
 
 }  // namespace
 
-std::unique_ptr<Stepper> make_smooth_stepper(Objective& objective, Array variances) {
-  return std::make_unique<SmoothStepper>(objective, std::move(variances));
+std::unique_ptr<Stepper> make_smooth_stepper(Objective& objective) {
+  return std::make_unique<SmoothStepper>(objective);
 }
 
 }  // namespace pyprep

@@ -5,11 +5,14 @@
 #include "glm/coordinate_descent.h"
 #include "glm/hessian.h"
 #include "glm/stepper.h"
+#include "linalg/cholesky.h"
 
 namespace pyprep {
 namespace {
 
 constexpr Index kLargestFormed = 4096;
+// A zero whose gradient is within this share of its penalty may join the set.
+constexpr double kSlack = 0.15;
 
 class SparseStepper final : public Stepper {
  public:
@@ -18,41 +21,45 @@ class SparseStepper final : public Stepper {
 
   Step propose(const StepRequest& request) override {
     Vector gradient;
-    bool complete = false;
     if (renew_ || request.gradient) {
       const Matrix whole = request.gradient ? *request.gradient : objective_.gradient();
-      complete = choose(request, whole);
+      complete_ = choose(request, whole);
       focused_ = objective_.focus(set_);
       gradient = flat(whole)(set_);
       first_gain_ = 0;
     } else {
       gradient = objective_.gradient(set_);
     }
+    const bool complete = complete_ && (renew_ || request.gradient);
     curvature_ = objective_.total_curvature().sum();
     const Vector weights = flat(request.weights)(set_);
     DescentOptions options;
     options.decisive_gain = complete ? request.decisive_gain : 0;
     const double closeness = last_gain_ > 0 ? std::sqrt(last_gain_ / request.objective) : 1;
+    options.negligible = request.allowed_excess / 2;
     options.accuracy = std::clamp(closeness, 0.01, 0.1);
-    const Descent descent = descend(gradient, weights, request.penalty, options);
+    const Descent descent = descend(gradient, weights, request, options);
 
-    Step step{set_, descent.weights - weights, 0, descent.gain, complete && descent.accurate};
+    Step step{set_, descent.weights - weights, 0, descent.gain,
+              complete && descent.accurate && !may_wake_others(descent.gain)};
     step.loss_slope = gradient.dot(step.values);
     objective_.set_direction(set_, step.values);
     first_gain_ = std::max(first_gain_, step.gain);
-    renew_ = !focused_ || step.gain <= std::max(0.03 * first_gain_, 30 * request.decisive_gain) ||
+    renew_ = !focused_ ||
+             step.gain <=
+                 std::max((complete_ ? 0.01 : 0.4) * first_gain_, 300 * request.decisive_gain) ||
              objective_.family == Family::kSquared;
     // Near the optimum each step should gain far less than the one before.
-    slow_ = fresh_ && same_set_ && drift_ < 0.1 && last_gain_ > 0 && step.gain > 0.25 * last_gain_;
+    slow_ = hessian_.size() > 0 && same_set_ && last_gain_ < 1e-4 * request.objective &&
+            last_gain_ > 0 && step.gain > 0.25 * last_gain_;
     last_gain_ = step.gain;
     same_set_ = true;
     return step;
   }
 
   void record(const Step& step, double length) override {
-    const double drift = drift_of(step, length, curvature_, objective_.family);
-    drift_ += drift;
-    if (hessian_.size() > 0 && (slow_ || length < 0.5) && drift < 0.1) improve();
+    drift_ += drift_of(step, length, curvature_, objective_.family);
+    if (slow_) fresh_ ? improve() : hessian_set_.clear();
   }
 
   void restart() override {
@@ -67,20 +74,29 @@ class SparseStepper final : public Stepper {
     std::vector<std::pair<double, Index>> candidates;
     Indices chosen;
     Index violators = 0;
+    double least_l1 = kInfinity;
     for (Index j = 0, c = 0; j < gradient.rows(); ++j) {
       const double l1 = penalty.l1[j];
+      if (l1 > 0) least_l1 = std::min(least_l1, l1);
       const bool free = l1 == 0 && !penalty.bounded(j);
       for (Index k = 0; k < outputs_; ++k, ++c) {
         const double pull = penalty.pull(j, gradient.data()[c]);
         if (request.weights.data()[c] != 0 || (free && (pull != 0 || j == objective_.features))) {
           chosen.push_back(c);
-        } else if (pull > 0.85 * l1) {  // Those that are nearly moving often follow.
+        } else if (pull > (1 - kSlack) * l1) {  // Those that are nearly moving often follow.
           candidates.emplace_back(l1 - pull, c);
           violators += pull > l1;
         }
       }
     }
+    least_l1_ = least_l1;
     const Index support = length(chosen);
+    if (3 * support > 2 * gradient.size()) {  // The few that are left out would save nothing.
+      same_set_ &= length(set_) == gradient.size();
+      set_.resize(gradient.size());
+      std::iota(set_.begin(), set_.end(), 0);
+      return true;
+    }
     const bool covered =
         std::includes(set_.begin(), set_.end(), chosen.begin(), chosen.end()) &&
         std::all_of(candidates.begin(), candidates.end(), [&](const auto& entry) {
@@ -99,6 +115,12 @@ class SparseStepper final : public Stepper {
     return taken >= violators;
   }
 
+  // Whether a step with this gain can change a gradient outside the set by more than the slack.
+  bool may_wake_others(double gain) const {
+    const bool others = length(set_) < (objective_.features + 1) * outputs_;
+    return others && std::sqrt(2 * std::max(gain, 0.0) * curvature_) > 3 * kSlack * least_l1_;
+  }
+
   // About as many coordinates as can be solved for in the time of a pass.
   Index first_size() const {
     const Costs costs = objective_.costs();
@@ -111,7 +133,7 @@ class SparseStepper final : public Stepper {
   Fidelity fidelity() const {
     const Costs costs = objective_.costs();
     const Index size = length(set_);
-    if (costs.remote || hessian_cost(objective_.rows, size, {}) < 200e3) return {};
+    if (costs.exact || hessian_cost(objective_.rows, size, {}) < 200e3) return {};
     const double row_cost = hessian_cost(1, size, {kInfinity, float32_});
     const double rows = richness_ * std::max(24 * volume(size), 0.7 * costs.pass / row_cost);
     return {1.5 * rows > volume(objective_.rows) ? kInfinity : rows, float32_};
@@ -129,10 +151,8 @@ class SparseStepper final : public Stepper {
   // Makes hessian_ the Hessian on the set, from the last one if that is still close enough.
   void form_hessian() {
     const Fidelity wanted = fidelity();
-    const bool cheap =
-        objective_.costs().remote || hessian_cost(objective_.rows, length(set_), wanted) < 100e3;
-    fresh_ = true;
-    if (reusable() && (drift_ == 0 || (drift_ < 0.15 && !cheap)) && !objective_.costs().remote) {
+    const bool cheap = hessian_cost(objective_.rows, length(set_), wanted) < 100e3;
+    if (reusable() && (drift_ == 0 || (drift_ < 0.15 && !cheap)) && !objective_.costs().exact) {
       Indices positions;
       for (const Index c : set_) {
         positions.push_back(std::lower_bound(hessian_set_.begin(), hessian_set_.end(), c) -
@@ -145,6 +165,7 @@ class SparseStepper final : public Stepper {
       built_with_ = wanted;
       drift_ = 0;
     }
+    fresh_ = drift_ == 0;
     hessian_set_ = set_;
   }
 
@@ -154,27 +175,38 @@ class SparseStepper final : public Stepper {
 
   // Forming the Hessian costs more than a sweep over the columns, but its sweeps are cheaper and
   // can be finished by a direct solve.
-  bool worth_forming() const {
+  bool worth_forming(double sweeps) const {
     const Costs costs = objective_.costs();
     const Index size = length(set_);
     if (costs.remote) return true;
-    const bool narrow = size <= 2 * objective_.rows * outputs_ || size <= 256;
+    const bool narrow = size <= 2 * objective_.rows * outputs_ || size <= 1024;
     if (size > kLargestFormed || !narrow) return false;
     // Sweeping the columns would mean copying much of a large X.
     if (!costs.sparse && !focused_ && volume(objective_.rows, size / outputs_) > 8e6) return true;
     if (reusable() && drift_ < 0.15) return true;
-    const double formed =
-        hessian_cost(objective_.rows, size, fidelity()) / 2 + sweeps_ * 0.2 * volume(size, size);
-    return formed < sweeps_ * costs.column * volume(size);
+    const double formed = hessian_cost(objective_.rows, size, fidelity()) / 2 +
+                          std::min(sweeps * 0.2 * volume(size, size),
+                                   6 * volume(size, size) + 4 * cholesky_cost(size));
+    return formed < sweeps * costs.column * volume(size);
   }
 
-  Descent descend(const Vector& gradient, const Vector& weights, const Penalty& whole,
+  Descent descend(const Vector& loss_gradient, const Vector& weights, const StepRequest& request,
                   DescentOptions options) {
-    const CoordinatePenalty penalty(whole, set_, outputs_);
-    if (!worth_forming()) {
+    CoordinatePenalty penalty(request.penalty, set_, outputs_);
+    Vector gradient = loss_gradient;
+    // Damping is an L2 penalty about the current weights: one about zero, and a slope.
+    for (Index c = 0; request.damping.active() && c < length(set_); ++c) {
+      const double slope = gradient[c] + penalty.l2[c] * weights[c];
+      const double violation = weights[c] == 0
+                                   ? std::max(std::abs(slope) - penalty.l1[c], 0.0)
+                                   : std::abs(slope + std::copysign(penalty.l1[c], weights[c]));
+      const double extra = request.damping.of(set_[c] / outputs_, violation);
+      penalty.l2[c] += extra;
+      gradient[c] -= extra * weights[c];
+    }
+    if (!worth_forming(sweeps_)) {
       hessian_.resize(0, 0);
       hessian_set_.clear();
-      fresh_ = false;
       Indices groups;
       for (Index c = 0; outputs_ > 1 && c < length(set_); ++c) groups.push_back(set_[c] % outputs_);
       options.max_sweeps = static_cast<Index>(std::min(4 * sweeps_, 2000.0));
@@ -183,12 +215,13 @@ class SparseStepper final : public Stepper {
       const Descent descent =
           coordinate_descent(*model, gradient, weights, penalty, groups, options);
       sweeps_ = std::max(sweeps_, volume(descent.sweeps));
-      return descent;
+      // Only a direct solve is sure to see nearly collinear columns, so it gets the last word.
+      if (descent.gain > options.decisive_gain || !worth_forming(40)) return descent;
     }
     form_hessian();
     // An exact Hessian deserves an exact solve.
     if (built_with_.rows == kInfinity) options.accuracy *= length(set_) <= 64 ? 1e-4 : 0.1;
-    options.damping = damping_for(built_with_);
+    options.rounding = damping_for(built_with_);
     FormedQuadratic model(hessian_);
     const Descent descent = coordinate_descent(model, gradient, weights, penalty, {}, options);
     if (!built_with_.float32 || descent.least_pivot >= kLeastFloat32Pivot ||
@@ -197,16 +230,16 @@ class SparseStepper final : public Stepper {
     }
     float32_ = false;
     hessian_set_.clear();
-    return descend(gradient, weights, whole, options);
+    return descend(loss_gradient, weights, request, options);
   }
 
   Objective& objective_;
   const Index outputs_;
   Indices set_;  // Ascending.
-  bool renew_ = true, focused_ = false, same_set_ = false;
+  bool renew_ = true, complete_ = false, focused_ = false, same_set_ = false;
   double first_gain_ = 0;  // The largest since the set was renewed.
   double last_gain_ = 0;
-  double curvature_ = 0;
+  double curvature_ = 0, least_l1_ = 0;
   double sweeps_ = 12;  // The most that a model has needed.
 
   Matrix hessian_;

@@ -1,6 +1,7 @@
 // The part of a Newton iteration that minimises the local quadratic model.
 #pragma once
 
+#include "glm/damping.h"
 #include "glm/objective.h"
 #include "glm/penalty.h"
 
@@ -19,8 +20,10 @@ struct Step {
 struct StepRequest {
   const Matrix& weights;
   const Penalty& penalty;
+  const Damping& damping;
   double objective;        // Its value now.
   double decisive_gain;    // A conclusive step that gains no more than this ends the fit.
+  double allowed_excess;   // What such a step may leave.
   const Matrix* gradient;  // The whole gradient of the loss, if the caller already has it.
 };
 
@@ -39,16 +42,18 @@ class Stepper {
   virtual void restart() = 0;
 };
 
-// Conjugate gradients, for a smooth penalty. `variances` are those of the standardised columns.
-std::unique_ptr<Stepper> make_smooth_stepper(Objective& objective, Array variances);
+// Conjugate gradients, for a smooth penalty.
+std::unique_ptr<Stepper> make_smooth_stepper(Objective& objective);
 
 // Coordinate descent on a working set, for any penalty.
 std::unique_ptr<Stepper> make_sparse_stepper(Objective& objective);
 
-// How far a step moves the margins that carry curvature. The Hessian changes by about this share.
+// By about what share a step changes the Hessian: how far it moves the margins that carry
+// curvature. A line search that disagrees with the model points to rows which that misses.
 inline double drift_of(const Step& step, double length, double total_curvature, Family family) {
   if (family == Family::kSquared || !(total_curvature > 0)) return 0;
-  return length * std::sqrt(2 * std::max(step.gain, 0.0) / total_curvature);
+  const double surprise = std::min(std::abs(length - 1), 0.5);
+  return std::max(surprise, length * std::sqrt(2 * std::max(step.gain, 0.0) / total_curvature));
 }
 
 // Below this pivot, a Hessian summed in float32 no longer shows the weakest directions.

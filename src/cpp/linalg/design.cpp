@@ -36,7 +36,9 @@ Design::Design(Table x, ColumnMap map, bool mild, Array row_scale)
     : x_(std::move(x)),
       map_(std::move(map)),
       implicit_(!map_.empty() && (mild || x_.sparse())),
-      row_scale_(std::move(row_scale)) {}
+      row_scale_(std::move(row_scale)) {
+  if (implicit_ && !mild) subtract_from_full_columns(x_, map_.shift);
+}
 
 Design Design::standardized(Table x, const Moments& moments, bool center, const Array& scale,
                             const double* weights) {
@@ -280,6 +282,9 @@ Matrix Design::gram(bool of_rows) const {
     if (row_scale_.size() == 0) return;
     const auto scale = row_scale_.segment(block_rows.begin, block_rows.size()).template cast<T>();
     using Run = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
+    for (Index i = 0; i < block.rows; ++i) {  // A row without weight may have overflowed T.
+      for (Index j = 0; scale[i] == 0 && j < block.cols; ++j) block(i, j) = 0;
+    }
     for (Index i = 0; row_major && i < block.rows; ++i) Run(block.row(i), block.cols) *= scale[i];
     for (Index j = 0; !row_major && j < block.cols; ++j) Run(block.col(j), block.rows) *= scale;
   };

@@ -125,7 +125,9 @@ class Solver {
     double floor = float32 ? kResolvedInFloat32 * g.diagonal().maxCoeff() : kResolved * largest;
     if (fraction > 0) {
       double held = 0;
-      for (k = 0; k < size_ && held <= fraction * trace_;) held += level.values[k++];
+      k = 0;
+      do held += level.values[k++];
+      while (k < size_ && held <= fraction * trace_ && trace_ > 0);
     }
     Eigenpairs wanted_part{level.values.head(k), {}};
     const Index wanted = k < size_ && cancels(wanted_part, float32) ? size_ : k;
@@ -203,11 +205,13 @@ class Solver {
 
   // Small eigenvalues are reached by running again, orthogonal to the large ones.
   std::optional<Eigenpairs> krylov(Index k, double budget) const {
+    // Where it costs next to nothing, go on to the accuracy of a direct method.
+    const double tolerance = krylov_cost(op_, k) < 10e6 ? 1e-13 : problem_.float32 ? 1e-6 : 1e-8;
     Eigenpairs found{Vector(), Matrix(size_, 0)};
     for (int depth = 0; found.values.size() < k; ++depth) {
       const Index missing = k - found.values.size();
-      auto level =
-          krylov_eigh(op_, missing, {problem_.float32 ? 1e-6 : 1e-8, budget, view(found.vectors)});
+      auto level = krylov_eigh(
+          op_, missing, {tolerance, budget, depth ? found.values[0] : 0, view(found.vectors)});
       if (!level) return std::nullopt;
       level->values = level->values.cwiseMax(0);
       const Index resolved = count_above(level->values, kResolved * level->values[0]);

@@ -21,8 +21,13 @@ double step_cost(const SymmetricOperator& op, Index basis, Index block) {
   return op.cost(block) + volume(op.size, basis + 8 * block) * (0.5 + 0.12 * volume(block));
 }
 
-bool converged(const Vector& values, const Array& residuals, Index k, double tolerance) {
-  const double rounding = 1e-14 * values[0], last = std::max(values[k - 1], 0.0);
+bool converged(const Vector& values, const Array& residuals, Index k,
+               const KrylovOptions& options) {
+  const double tolerance = options.tolerance, top = std::abs(values[0]),
+               locked = options.largest_locked;
+  // Products with a deflated operator still carry rounding from the whole one.
+  const double rounding = 1e-14 * std::max(top, std::sqrt(top * locked)) + 1e-29 * locked;
+  const double last = std::max(values[k - 1], 0.0);
   for (Index i = 0; i < k; ++i) {
     const double value = std::max(values[i], 0.0);
     const double gap = std::min(values[i] - values[i + 1], i ? values[i - 1] - values[i] : value);
@@ -35,8 +40,8 @@ bool converged(const Vector& values, const Array& residuals, Index k, double tol
 }
 
 // A block of b vectors finds at most b copies of an eigenvalue, so b copies may mean more.
-bool may_hide_copies(const Vector& values, Index k, Index block) {
-  for (Index i = 0; i + block < k; ++i) {
+bool may_hide_copies(const Vector& values, Index k, Index block, double locked) {
+  for (Index i = 0; i + block < k && values[i] > 1e-28 * locked; ++i) {
     const double close = 1e-7 * values[i] + 1e-13 * values[0];
     if (values[i] - values[i + block - 1] <= close && values[i] - values[k - 1] > close)
       return true;
@@ -91,7 +96,7 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
                                 .sum()
                                 .cwiseMax(0)
                                 .cwiseSqrt();
-    const bool done = converged(ritz.values, residuals, k, options.tolerance);
+    const bool done = converged(ritz.values, residuals, k, options);
     if (!done && spent > options.budget) return std::nullopt;
     if (!done && !full) continue;
     const Index keep = done ? k : capacity - round_up((capacity - k) * 2 / 3, block);
@@ -125,7 +130,7 @@ std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
   double spent = 0;
   for (Index block = block_size(k); fits(op, k, block, options.locked.cols); block *= 2) {
     auto pairs = lanczos(op, k, block, options, spent);
-    if (!pairs || !may_hide_copies(pairs->values, k, block)) return pairs;
+    if (!pairs || !may_hide_copies(pairs->values, k, block, options.largest_locked)) return pairs;
   }
   return std::nullopt;
 }

@@ -19,6 +19,7 @@ struct KrylovOptions {
   // proportion to its gap if another eigenvalue lies within a tenth of it.
   double tolerance = 1e-8;
   double budget = kInfinity;  // Nanoseconds after which to give up.
+  double largest_locked = 0;  // The largest eigenvalue among the locked vectors.
   View locked;                // An orthonormal basis to stay orthogonal to.
 };
 

@@ -66,8 +66,11 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
   const Design a =
       Design::standardized(sample.x, sample.moments, sample.center, scale, sample.weights);
   const double root_weight = std::sqrt(sample.moments[0].weight);
+  Array shifts(p);
+  for (Index j = 0; j < p; ++j)
+    shifts[j] = sample.center * sample.moments[j].mean * a.map().scale[j];
   const GramProblem problem{a, sample.x.rows < p, root_weight * (spread * scale).abs(),
-                            root_weight * (a.map().shift * a.map().scale).abs(), options.float32};
+                            root_weight * shifts.abs(), options.float32};
   const Index solved = std::min(options.n_components, problem.size());
   auto [pairs, rest] = gram_spectrum(problem, solved, options.fraction, options.method);
 

@@ -35,6 +35,12 @@ struct Sums {
   }
 };
 
+// A row of zero weight has no say, except that infinity is refused there too.
+inline double silenced(double value, double weight) {
+  const bool heard = (weight > 0) | (std::abs(value) == kInfinity);
+  return heard ? value : std::numeric_limits<double>::quiet_NaN();
+}
+
 // Knuth's exact sum: a + b = high + low.
 void set_mean(ColumnMoments& m, double a, double b) {
   const double high = a + b, b_rounded = high - a;
@@ -51,7 +57,7 @@ bool settle(const Sums& sums, Index rows, Guess& guess, ColumnMoments& out) {
   }
   out.weight = sums.weight;
   out.missing = volume(rows) - sums.count;
-  if (sums.count > 0 && (std::isinf(out.min) || std::isinf(out.max))) throw_infinity();
+  if (out.min == -kInfinity || out.max == kInfinity) throw_infinity();
   if (sums.weight == 0) return true;
   if (out.min == out.max) {
     out.mean = out.min;
@@ -132,11 +138,13 @@ class Lanes {
     for (Index j = 0; j < width; ++j) {
       double n = 0, w = 0, s1 = 0, s2 = 0, low = min[j], high = max[j];
       simd::unroll<Height>([&](auto i) {
-        const double value = x[i * stride + j], shifted = value - origin[j];
+        double value = x[i * stride + j];
+        n += value == value ? 1.0 : 0.0;
+        if constexpr (Weighted) value = silenced(value, row_weights[i]);
+        const double shifted = value - origin[j];
         const bool present = value == value;
         const double d = present ? shifted : 0.0;
         const double weighted = Weighted ? d * row_weights[i] : d;
-        n += present ? 1.0 : 0.0;
         if constexpr (Weighted) w += present ? row_weights[i] : 0.0;
         s1 += weighted;
         s2 += weighted * d;
@@ -188,6 +196,7 @@ Moments block_moments(const Table& x, const double* weights, Range rows, Range c
   std::vector<Guess> guesses(cols.size());
   const auto head = reader.read({rows.begin, std::min(rows.begin + 4, rows.end)}, cols);
   for (Index i = head.rows - 1; i >= 0; --i) {
+    if (weights && weights[rows.begin + i] == 0) continue;
     for (Index j = 0; j < head.cols; ++j) {
       if (std::isfinite(head(i, j))) guesses[j].origin = head(i, j);
     }
@@ -253,6 +262,8 @@ struct StoredSums {
     if (std::isnan(value)) {
       column.nan_count += 1;
       column.nan_weight += weight;
+    } else if (std::isnan(silenced(value, weight))) {
+      column.sums.count += 1;
     } else {
       const double d = value - origin;
       column.sums += {1, weight, weight * d, weight * d * d, value, value};
@@ -298,6 +309,10 @@ StoredSums stored_sums(const Table& x, const double* weights, const Guess* guess
 
 Moments sparse_moments(const Table& x, const double* weights) {
   const double total = weights ? std::accumulate(weights, weights + x.rows, 0.0) : volume(x.rows);
+  double least_weight = weights ? kInfinity : 1;
+  for (Index i = 0; weights && i < x.rows; ++i) {
+    if (weights[i] > 0) least_weight = std::min(least_weight, weights[i]);
+  }
   Moments moments(x.cols);
   std::vector<Guess> guesses(x.cols);
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
@@ -307,8 +322,11 @@ Moments sparse_moments(const Table& x, const double* weights) {
       for (Index j = cols.begin; j < cols.end; ++j) {
         auto [sums, nan_count, nan_weight] = stored.columns[j];
         const double zeros = volume(x.rows) - sums.count - nan_count, d = -guesses[j].origin;
-        const double weight = std::max(total - nan_weight - sums.weight, 0.0);
-        if (zeros > 0) sums += {zeros, weight, weight * d, weight * d * d, 0, 0};
+        // What the subtraction leaves may be rounding, when only weightless rows hold zeros.
+        const double weight = total - nan_weight - sums.weight;
+        if (zeros > 0 && weight > least_weight / 2)
+          sums += {0, weight, weight * d, weight * d * d, 0, 0};
+        sums.count += zeros;
         if (nan_count == 0) sums.weight = total;
         count += !settle(sums, x.rows, guesses[j], moments[j]);
       }

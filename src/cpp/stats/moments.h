@@ -27,8 +27,8 @@ struct ColumnMoments {
 
 using Moments = std::vector<ColumnMoments>;
 
-// `weights` is null, or has one non-negative entry per row. Rows of zero weight still count
-// towards min and max. Throws if x holds infinity, or a NaN that is refused.
+// `weights` is null, or has one non-negative entry per row. Rows of zero weight count only
+// towards `missing`. Throws if x holds infinity, or a NaN that is refused.
 Moments column_moments(const Table& x, const double* weights, Missing missing);
 
 // A power of two near 1 / x, so that scaling by it is exact.

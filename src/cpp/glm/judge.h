@@ -1,0 +1,92 @@
+// Decides when a Newton iteration has ended, and why.
+#pragma once
+
+#include <optional>
+#include <utility>
+
+#include "glm/line_search.h"
+#include "glm/newton.h"
+
+namespace pyprep {
+
+class Judge {
+ public:
+  Judge(const Objective& objective, const Penalty& penalty, const NewtonOptions& options,
+        double first_value)
+      : objective_(objective),
+        penalty_(penalty),
+        options_(options),
+        first_value_(first_value),
+        logistic_(objective.family == Family::kLogistic),
+        may_separate_(logistic_ && penalty.free_features > 0),
+        outliers_(logistic_ && objective.costs().exact && !objective.costs().remote) {}
+
+  double tolerance() const { return 25 * options_.tol * options_.tol; }
+
+  // What gains are relative to. Squared loss can reach zero, and then has no size of its own.
+  double scale(double value) const { return value + (logistic_ ? 0 : kRounding * first_value_); }
+
+  // When gains shrink thirtyfold, a step that gains four times the tolerance leaves less than it.
+  double decisive_gain(double scale) const {
+    // On a tiny problem more digits cost microseconds.
+    const bool tiny = !objective_.costs().remote && objective_.costs().pass < 20e3;
+    const double least = (tiny ? 1e-5 : 1) * tolerance() * scale;
+    return previous_gain_ == kInfinity ? least : std::clamp(previous_gain_ / 30, least, 4 * least);
+  }
+
+  // Longer steps would magnify the noise that hides a direction of recession.
+  double longest_step(double excess) const { return !may_separate_ ? 64 : excess > 1e-4 ? 4 : 1; }
+
+  // The verdict on a step that has just been taken.
+  std::optional<Stop> after(const Step& step, const LineSearch& line, double before, double now) {
+    const double size = scale(before);
+    const bool small = step.conclusive && step.gain <= decisive_gain(size);
+    const bool shrinking = step.gain < std::exchange(last_gain_, step.gain) / 2;
+    if (step.conclusive) previous_gain_ = step.gain;
+    if (may_separate_ && objective_.totals().errors == 0 &&
+        (penalty_.held_features == 0 || now < 1e-10 * first_value_)) {
+      return Stop::kSeparable;
+    }
+    // The Newton decrement measures the distance to the optimum only while no margin moves far.
+    // A well-classified outlier can hold all the curvature of a column and almost none of the loss.
+    if ((may_separate_ || outliers_) && line.length > 0 && (small || step.gain < 1e-9 * size)) {
+      const Objective::Movement movement = objective_.movement();
+      recession_ = movement.recedes ? recession_ + line.length : 0;
+      // An outlier lets go once exp(-margin) outweighs its square; a separating feature never does.
+      if (may_separate_ && recession_ > (outliers_ ? 50 : 8)) return Stop::kSeparable;
+      if (movement.largest > 0.3) return std::nullopt;
+    }
+    const bool idle = !shrinking && before - now <= std::max(0.1 * step.gain, kRounding * size);
+    idle_steps_ = idle || line.length == 0 ? idle_steps_ + 1 : 0;
+    exhausted_ = idle_steps_ >= 4 || (step.conclusive && step.gain <= 0) ||
+                 (idle_steps_ > 0 && step.conclusive && step.gain <= kRounding * size);
+    if (small && (!line.unfinished || exhausted_)) return Stop::kConverged;
+    if (!exhausted_) return std::nullopt;
+    return step.gain <= std::max(tolerance(), 1e-9) * size ? Stop::kConverged : Stop::kStalled;
+  }
+
+  // A duality gap can prove the optimum before any step, and must be met unless rounding forbids.
+  std::optional<Stop> with_gap(std::optional<Stop> verdict, double gap, double scale) const {
+    if (exhausted_) return verdict;
+    const bool proved = penalty_.free_features == 0 && gap <= tolerance() * scale;
+    if (gap <= options_.gap_limit && (verdict || proved)) return Stop::kConverged;
+    return std::nullopt;
+  }
+
+ private:
+  // Relative changes below this cannot be told from rounding in the objective.
+  static constexpr double kRounding = 1e-14;
+
+  const Objective& objective_;
+  const Penalty& penalty_;
+  const NewtonOptions& options_;
+  const double first_value_;
+  const bool logistic_, may_separate_, outliers_;
+  double previous_gain_ = kInfinity;  // Of the last conclusive step.
+  double last_gain_ = kInfinity;
+  double recession_ = 0;  // The length of the latest run of receding steps.
+  int idle_steps_ = 0;
+  bool exhausted_ = false;  // Rounding prevents any more progress.
+};
+
+}  // namespace pyprep

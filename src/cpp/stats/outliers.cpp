@@ -1,0 +1,91 @@
+#include "stats/outliers.h"
+
+#include "base/parallel.h"
+#include "base/random.h"
+#include "base/reader.h"
+
+namespace pyprep {
+namespace {
+
+constexpr Index kSampleRows = 31;
+constexpr double kExtreme = 500;  // Typical deviations from the median.
+
+double median(std::vector<double>& values) {
+  const auto middle = values.begin() + (length(values) - 1) / 2;
+  std::nth_element(values.begin(), middle, values.end());
+  return *middle;
+}
+
+// `values` is the sample, without the `zeros` that a sparse column does not store.
+bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
+  if (values.empty()) return false;
+  const bool mostly_stored = zeros < length(values);
+  if (mostly_stored) values.resize(length(values) + zeros);
+  const double center = mostly_stored ? median(values) : 0;
+  // A column that is mostly one value is judged by the others.
+  values.erase(std::remove(values.begin(), values.end(), center), values.end());
+  if (length(values) < 5) return false;
+  for (double& value : values) value = std::abs(value - center);
+  const double typical = median(values);
+  if (std::max(m.max - center, center - m.min) <= kExtreme * typical) return false;
+  m.mean = center;
+  m.mean_low = 0;
+  m.deviation = std::min(m.deviation, typical);
+  return true;
+}
+
+}  // namespace
+
+bool describe_bulk(const Table& x, Moments& moments) {
+  // One row in n can be at most sqrt(n) deviations out.
+  const double suspicious = std::min(6.0, 0.3 * std::sqrt(volume(x.rows)));
+  Indices suspects;
+  for (Index j = 0; j < x.cols; ++j) {
+    const ColumnMoments& m = moments[j];
+    if (std::max(m.max - m.mean, m.mean - m.min) > suspicious * m.deviation) suspects.push_back(j);
+  }
+  if (suspects.empty()) return false;
+  const Index count = std::min(x.rows, x.sparse() ? 8 * kSampleRows : kSampleRows);
+  Indices rows(count);
+  for (Index i = 0; i < count; ++i) {
+    const Range stratum{i * x.rows / count, (i + 1) * x.rows / count};
+    rows[i] = stratum.begin + static_cast<Index>(random_bits(i) % stratum.size());
+  }
+
+  std::vector<std::pair<Index, double>> entries;  // Column and value.
+  if (x.sparse()) {
+    const bool csr = x.storage == Storage::kCsr;
+    std::vector<char> wanted(x.compressed.line_length);
+    for (const Index i : csr ? suspects : rows) wanted[i] = true;
+    x.compressed.visit([&](auto values, auto indices, auto starts) {
+      for (const Index line : csr ? rows : suspects) {
+        for (Index e = starts[line]; e < starts[line + 1]; ++e) {
+          if (wanted[indices[e]]) entries.emplace_back(csr ? indices[e] : line, values[e]);
+        }
+      }
+    });
+    std::sort(entries.begin(), entries.end());
+  }
+  const Index found =
+      sum_ranges(Partition(length(suspects), x.sparse() ? 10 : 400), [&](Range some) {
+        const Indices columns(suspects.begin() + some.begin, suspects.begin() + some.end);
+        Matrix sample(x.sparse() ? 0 : count, some.size());
+        if (!x.sparse()) gather_rows(x.select(columns), ColumnMap{}, rows.data(), target(sample));
+        auto entry =
+            std::lower_bound(entries.begin(), entries.end(), std::pair(columns[0], -kInfinity));
+        std::vector<double> values;
+        Index changed = 0;
+        for (Index c = 0; c < some.size(); ++c) {
+          values.resize(sample.rows());
+          for (Index i = 0; i < sample.rows(); ++i) values[i] = sample(i, c);
+          for (; entry != entries.end() && entry->first == columns[c]; ++entry) {
+            values.push_back(entry->second);
+          }
+          changed += describe(values, count - length(values), moments[columns[c]]);
+        }
+        return changed;
+      });
+  return found > 0;
+}
+
+}  // namespace pyprep

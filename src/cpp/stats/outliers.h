@@ -1,0 +1,13 @@
+// Columns whose mean and deviation describe a few extreme rows, and not the others: a code such as
+// 999999999 for "unknown", or a very heavy tail.
+#pragma once
+
+#include "stats/moments.h"
+
+namespace pyprep {
+
+// Gives each such column the median and the typical deviation of a sample of rows instead, and
+// returns whether there was one.
+bool describe_bulk(const Table& x, Moments& moments);
+
+}  // namespace pyprep
