@@ -20,6 +20,8 @@ constexpr int kStrip = simd::kRegisters >= 32 ? 8 : 4;  // Rows of a against a w
 constexpr Index kDepth = kWidth<double> >= 8 ? 160 : 256;
 constexpr Index kBlockRows = 96;
 constexpr Index kBlockCols = 1008;
+// Eight rows this short read like one jumbled stream, which the processor does not prefetch.
+constexpr Index kShortRow = 256, kAhead = 2048;
 constexpr Index kNoDiagonal = std::numeric_limits<Index>::min() / 2;
 
 template <class T>
@@ -107,32 +109,62 @@ void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
   });
 }
 
-// y += a x, for a matrix with one unit stride. Returns false if it has none.
-bool multiply_vector(Strided<double> y, View a, View x) {
-  using Stride = Eigen::OuterStride<>;
-  using Step = Eigen::InnerStride<>;
-  Eigen::Map<Vector, 0, Step> out(y.data, y.rows, Step(y.row_stride));
-  const Eigen::Map<const Vector, 0, Step> in(x.data, x.rows, Step(x.row_stride));
-  if (x.row_stride <= 0) return false;
-  if (a.col_stride == 1 && a.row_stride > 0) {
-    const Eigen::Map<const Matrix, 0, Stride> m(a.data, a.rows, a.cols, Stride(a.row_stride));
-    if (x.row_stride == 1) {
-      out.noalias() += m * Eigen::Map<const Vector>(x.data, x.rows);
-    } else {
-      out.noalias() += m * in;
+// Eigen's matrix-vector products walk across memory when rows are short, and reach half the speed
+// of these two, which read Count lines from start to end.
+template <int Count>
+void add_dots(Strided<double> y, View a, const double* x) {
+  constexpr int kStep = kWidth<double>;
+  Packet<double> sums[Count];
+  unroll<Count>([&](auto i) { sums[i] = simd::broadcast(0.0); });
+  Index j = 0;
+  for (; j + kStep <= a.cols; j += kStep) {
+    const Packet<double> right = simd::load(x + j);
+    unroll<Count>([&](auto i) { sums[i] = simd::pmadd(simd::load(a.row(i) + j), right, sums[i]); });
+    if (a.row_stride <= kShortRow) {
+      unroll<Count * kStep / 8>([&](auto u) { simd::prefetch(a.data + kAhead + j * Count + 8 * u); });
     }
-  } else if (a.row_stride == 1 && a.col_stride > 0) {
-    const Eigen::Map<const Eigen::MatrixXd, 0, Stride> m(a.data, a.rows, a.cols,
-                                                         Stride(a.col_stride));
-    if (y.row_stride == 1) {
-      Eigen::Map<Vector>(y.data, y.rows).noalias() += m * in;
-    } else {
-      out.noalias() += m * in;
-    }
-  } else {
-    return false;
   }
-  return true;
+  unroll<Count>([&](auto i) {
+    double sum = simd::predux(sums[i]);
+    for (Index rest = j; rest < a.cols; ++rest) sum += a.row(i)[rest] * x[rest];
+    y(i, 0) += sum;
+  });
+}
+
+template <int Count>
+void add_multiples(double* PYPREP_RESTRICT y, View a, View x) {
+  double factors[Count];
+  unroll<Count>([&](auto j) { factors[j] = x(j, 0); });
+  const double* PYPREP_RESTRICT first = a.data;
+  const Index stride = a.col_stride;
+  for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8) simd::prefetch(first + kAhead + i);
+  for (Index i = 0; i < a.rows; ++i) {
+    double sums[2] = {y[i], 0};
+    unroll<Count>([&](auto j) { sums[j % 2] += factors[j] * first[j * stride + i]; });
+    y[i] = sums[0] + sums[1];
+  }
+}
+
+// y += a x, where a has a unit stride and so has the vector that runs along it. Otherwise false.
+bool multiply_vector(Strided<double> y, View a, View x) {
+  Index done = 0;
+  const auto in_groups = [&](Index lines, auto&& run) {
+    for (; done + 8 <= lines; done += 8) run(std::integral_constant<int, 8>{});
+    for (; done + 3 <= lines; done += 3) run(std::integral_constant<int, 3>{});
+    for (; done < lines; ++done) run(std::integral_constant<int, 1>{});
+    return true;
+  };
+  if (a.col_stride == 1 && x.row_stride == 1 && a.cols > 1) {
+    return in_groups(a.rows, [&](auto count) {
+      const Range rows{done, done + count};
+      add_dots<decltype(count)::value>(y.row_range(rows), a.row_range(rows), x.data);
+    });
+  }
+  if (a.row_stride != 1 || y.row_stride != 1) return false;
+  return in_groups(a.cols, [&](auto count) {
+    const Range cols{done, done + count};
+    add_multiples<decltype(count)::value>(y.data, a.col_range(cols), x.row_range(cols));
+  });
 }
 
 // Entry (i, j) of c is wanted only if j >= i + diagonal.

@@ -28,8 +28,8 @@ EIGEN_ALWAYS_INLINE void store(T* to, const Packet<T>& value) {
   Eigen::internal::pstoreu(to, value);
 }
 
-using Eigen::internal::padd;
 using Eigen::internal::pmadd;
+using Eigen::internal::predux;
 using Eigen::internal::prefetch;
 
 // Calls body(0) .. body(N - 1) with compile-time indices, which keeps arrays in registers.

@@ -19,10 +19,17 @@ constexpr int kWidth = simd::kWidth<double>;
 constexpr int kMostPackets = 6;
 constexpr Index kAhead = 8;  // Entries between a prefetch and its use.
 
+using One = std::integral_constant<Index, 1>;
+
 double line_cost(const Compressed& m, Index k) { return 5 + m.mean_line_size() * (1 + 0.3 * k); }
 
 // Calls body(width, first) on pieces of a row of k values that fit in registers. A piece is
 // `width` scalars if that is less than a packet, and whole packets otherwise.
+template <class Body>
+EIGEN_ALWAYS_INLINE void for_pieces(One, Body&& body) {
+  body(std::integral_constant<int, 1>{}, 0);
+}
+
 template <class Body>
 void for_pieces(Index k, Body&& body) {
   for (Index first = 0; first < k;) {
@@ -49,8 +56,9 @@ EIGEN_ALWAYS_INLINE void prefetch_piece(const double* piece) {
 }
 
 // out[i] = sum of value * v[index] over line i.
-void gather_lines(const Compressed& m, Range lines, View v, MatrixMap out) {
-  const Index k = v.cols, last = m.stored - 1;
+template <class Width>
+void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap out) {
+  const Index last = m.stored - 1;
   m.visit([&](auto values, auto indices, auto starts) {
     for (Index i = lines.begin; i < lines.end; ++i) {
       for_pieces(k, [&](auto width, Index first) {
@@ -62,11 +70,12 @@ void gather_lines(const Compressed& m, Range lines, View v, MatrixMap out) {
         };
         Piece<kSize> even = Piece<kSize>::Zero(), odd = even;
         Index e = starts[i];
-        for (; e + 1 < starts[i + 1]; e += 2) {
-          even += term(e);
-          odd += term(e + 1);
+        const Index end = starts[i + 1];
+        for (; e + 4 <= end; e += 4) {
+          even += term(e) + term(e + 1);
+          odd += term(e + 2) + term(e + 3);
         }
-        if (e < starts[i + 1]) even += term(e);
+        for (; e < end; ++e) even += term(e);
         Eigen::Map<Piece<kSize>>(&out(i - lines.begin, first)) = even + odd;
       });
     }
@@ -74,34 +83,41 @@ void gather_lines(const Compressed& m, Range lines, View v, MatrixMap out) {
 }
 
 // out[index] += value * v[i] over each line i.
-void scatter_lines(const Compressed& m, Range lines, View v, Matrix& out) {
-  const Index k = v.cols, last = m.stored - 1;
+// The rows of v start at the first line.
+template <class Width>
+void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* out) {
+  const Index last = m.stored - 1;
   m.visit([&](auto values, auto indices, auto starts) {
     for (Index i = lines.begin; i < lines.end; ++i) {
       for_pieces(k, [&](auto width, Index first) {
         constexpr int kSize = decltype(width)::value;
-        const Piece<kSize> factor = Eigen::Map<const Piece<kSize>>(&v(i, first));
-        double* base = out.data() + first;
-        for (Index e = starts[i], end = starts[i + 1]; e < end; ++e) {
+        const Piece<kSize> factor = Eigen::Map<const Piece<kSize>>(&v(i - lines.begin, first));
+        double* base = out + first;
+        const auto add = [=](Index e) {
           prefetch_piece<kSize>(base + indices[std::min(e + kAhead, last)] * k);
           Eigen::Map<Piece<kSize>>(base + indices[e] * k) += double{values[e]} * factor;
-        }
+        };
+        Index e = starts[i];
+        const Index end = starts[i + 1];
+        for (; e + 4 <= end; e += 4) unroll<4>([&](auto u) { add(e + u); });
+        for (; e < end; ++e) add(e);
       });
     }
   });
 }
 
 struct Owned {
-  Array values;
-  Eigen::Array<std::int64_t, Eigen::Dynamic, 1> indices;
+  Matrix storage;  // Both arrays, so that a large one gets huge pages.
+ double* values = nullptr;
+ std::int64_t* indices = nullptr;
   std::vector<std::int64_t> starts;
 
   // Turns the counts in starts[1:] into positions, and makes room for the entries.
   void reserve() {
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    require_memory(starts.back(), 2, 1, "a sparse matrix");
-    values.resize(starts.back());
-    indices.resize(starts.back());
+    storage = allocate(starts.back(), 2, "a sparse matrix");
+    values = storage.data();
+    indices = reinterpret_cast<std::int64_t*>(values + starts.back());
   }
 };
 
@@ -114,8 +130,8 @@ Table table_of(std::shared_ptr<Owned> data, Storage storage, Index line_length) 
   table.compressed = {lines,
                       line_length,
                       data->starts.back(),
-                      data->values.data(),
-                      data->indices.data(),
+                      data->values,
+                      data->indices,
                       data->starts.data(),
                       /*float32=*/false,
                       /*int64=*/true};
@@ -124,7 +140,8 @@ Table table_of(std::shared_ptr<Owned> data, Storage storage, Index line_length) 
 }
 
 // The transpose of m, where index j becomes line line_of[j]. Line `count` is thrown away.
-std::shared_ptr<Owned> transpose(const Compressed& m, const Indices& line_of, Index count) {
+template <class Line>
+std::shared_ptr<Owned> transpose(const Compressed& m, const std::vector<Line>& line_of, Index count) {
   auto out = std::make_shared<Owned>();
   out->starts.assign(count + 1, 0);
   const Partition parts(m.lines, 4 * m.mean_line_size(), 4 * volume(count));
@@ -215,7 +232,7 @@ Matrix sparse_product(const Table& x, bool transposed, View v) {
   if (transposed == (x.storage == Storage::kCsc)) {
     Matrix out = allocate(m.lines, k, "a matrix product");
     for_ranges(Partition(m.lines, line_cost(m, k)), [&](Range lines) {
-      gather_lines(m, lines, v, MatrixMap(out.data() + lines.begin * k, lines.size(), k));
+      gather_product(m, lines, v, rows_of(out, lines));
     });
     return out;
   }
@@ -226,22 +243,30 @@ Matrix sparse_product(const Table& x, bool transposed, View v) {
     Matrix out = allocate_zeros(m.line_length, k, "a matrix product");
     lines.in_steps(4096, [&](Range some) {
       check_interrupt();
-      scatter_lines(m, some, v, out);
+      scatter_product(m, some, v.row_range(some), out.data());
     });
     return out;
   });
 }
 
-void sparse_row_product(const Table& x, Range rows, View v, MatrixMap out) {
-  gather_lines(x.compressed, rows, v, out);
+void gather_product(const Compressed& m, Range lines, View v, MatrixMap out) {
+  v.cols == 1 ? gather_lines(m, lines, v, One{}, out) : gather_lines(m, lines, v, v.cols, out);
+}
+
+void scatter_product(const Compressed& m, Range lines, View v, double* out) {
+  v.cols == 1 ? scatter_lines(m, lines, v, One{}, out) : scatter_lines(m, lines, v, v.cols, out);
 }
 
 Table sparse_columns(const Table& x, const Indices& columns) {
   const Index count = length(columns);
   if (x.storage == Storage::kCsr) {
-    Indices line_of(x.cols, count);
-    for (Index j = 0; j < count; ++j) line_of[columns[j]] = j;
-    return table_of(transpose(x.compressed, line_of, count), Storage::kCsc, x.rows);
+    const auto with = [&](auto discard) {
+      std::vector<decltype(discard)> line_of(x.cols, discard);
+      for (Index j = 0; j < count; ++j) line_of[columns[j]] = static_cast<decltype(discard)>(j);
+      return table_of(transpose(x.compressed, line_of, count), Storage::kCsc, x.rows);
+    };
+    // A narrow map stays in cache.
+    return count < 65536 ? with(static_cast<std::uint16_t>(count)) : with(count);
   }
   auto out = std::make_shared<Owned>();
   x.compressed.visit([&](auto values, auto indices, auto starts) {
@@ -250,8 +275,8 @@ Table sparse_columns(const Table& x, const Indices& columns) {
     out->reserve();
     for (Index j = 0; j < count; ++j) {
       const Index begin = starts[columns[j]], end = starts[columns[j] + 1];
-      std::copy(values + begin, values + end, out->values.data() + out->starts[j]);
-      std::copy(indices + begin, indices + end, out->indices.data() + out->starts[j]);
+      std::copy(values + begin, values + end, out->values + out->starts[j]);
+      std::copy(indices + begin, indices + end, out->indices + out->starts[j]);
     }
   });
   return table_of(std::move(out), Storage::kCsc, x.rows);

@@ -13,8 +13,9 @@ bool check_structure(const Compressed& m, Index capacity);
 // x v, or x' v, for a sparse x. Here and below, v is contiguous and row-major.
 Matrix sparse_product(const Table& x, bool transposed, View v);
 
-// The given rows of x v for a CSR x.
-void sparse_row_product(const Table& x, Range rows, View v, MatrixMap out);
+// With b the given lines of m as rows: out = b v, and out += b' v.
+void gather_product(const Compressed& m, Range lines, View v, MatrixMap out);
+void scatter_product(const Compressed& m, Range lines, View v, double* out);
 
 // A float64 CSC copy of the given columns.
 Table sparse_columns(const Table& x, const Indices& columns);

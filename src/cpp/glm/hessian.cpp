@@ -14,6 +14,10 @@ namespace {
 
 bool samples(Index rows, Fidelity fidelity) { return fidelity.rows < volume(rows); }
 
+double largest_weight(const Loss& loss, Index rows) {
+  return loss.weights ? std::max(Eigen::Map<const Array>(loss.weights, rows).maxCoeff(), 1e-300) : 1;
+}
+
 Eigen::ArrayXf squared_row_lengths(const Table& x, const ColumnMap& given) {
   Eigen::ArrayXf lengths(x.rows);
   if (x.sparse()) {  // The constant that centring adds to each row is left out.
@@ -54,7 +58,7 @@ Eigen::ArrayXf squared_row_lengths(const Table& x, const ColumnMap& given) {
 struct HessianBuilder::Sample {
   Index size = 0;
   Indices rows;
-  std::vector<double> boosts;
+  std::vector<float> boosts;
 
   void operator+=(const Sample& other) {
     size += other.size;
@@ -71,6 +75,10 @@ void HessianBuilder::prepare(Fidelity fidelity) {
                                    : Eigen::ArrayXf::Zero(design_.rows());
     leverage_ = leverage_.min(1e20f);  // Rows without weight can hold anything.
     leverage_ += 1 + leverage_.mean() / 4;
+    hurdles_.resize(leverage_.size());
+    for_ranges(hurdles_.size(), 2, [&](Range some) {
+      for (Index i = some.begin; i < some.end; ++i) hurdles_[i] = static_cast<float>(random_unit(i)) / leverage_[i];
+    });
   }
 }
 
@@ -78,18 +86,21 @@ void HessianBuilder::prepare(Fidelity fidelity) {
 // feature are not missed.
 HessianBuilder::Sample HessianBuilder::draw(const Loss& loss, const Matrix& state,
                                             const Indices& outputs, double size) const {
-  const auto importance = [&](Index i) {
-    double curvature = 0;
-    for (const Index k : outputs) curvature += loss.curvature(i, k, state);
-    return curvature * leverage_[i];
-  };
-  const Partition parts(state.rows(), 2 + volume(outputs.size()));
+  const Partition parts(state.rows(), 1 + volume(outputs.size()), 0, 16);
+  // Relative to the largest weight, curvatures fit in float32.
+  const double unit = 1 / largest_weight(loss, state.rows());
+  Eigen::ArrayXf curvatures(state.rows());
   const double total = sum_ranges(parts, [&](Range rows) {
-    double sum = 0;
-    for (Index i = rows.begin; i < rows.end; ++i) sum += importance(i);
-    return sum;
+    auto own = curvatures.segment(rows.begin, rows.size());
+    if (loss.outputs == 1) own = (flat(state).segment(rows.begin, rows.size()) * unit).cast<float>();
+    for (Index i = rows.begin; loss.outputs > 1 && i < rows.end; ++i) {
+      double sum = 0;
+      for (const Index k : outputs) sum += loss.curvature(i, k, state);
+      curvatures[i] = static_cast<float>(sum * unit);
+    }
+    return static_cast<double>((own * leverage_.segment(rows.begin, rows.size())).sum());
   });
-  const double rate = total > 0 ? size / total : 0;
+  const auto rate = static_cast<float>(total > 1e-30 ? size / total : 0);
   return sum_ranges(parts, [&](Range rows) {
     Sample part;
     Index kept[256];
@@ -97,14 +108,16 @@ HessianBuilder::Sample HessianBuilder::draw(const Loss& loss, const Matrix& stat
       Index count = 0;
       for (Index i = some.begin; i < some.end; ++i) {
         kept[count] = i;
-        count += random_unit(i) < rate * importance(i);
+        count += hurdles_[i] < rate * curvatures[i];
       }
-      for (Index s = 0; s < count; ++s) {
-        part.rows.push_back(kept[s]);
-        part.boosts.push_back(std::max(1.0, 1 / (rate * importance(kept[s]))));
-      }
+      part.rows.insert(part.rows.end(), kept, kept + count);
     });
     part.size = length(part.rows);
+    part.boosts.resize(part.size);
+    for (Index s = 0; s < part.size; ++s) {
+      const Index i = part.rows[s];
+      part.boosts[s] = std::max(1.0f, 1 / (rate * curvatures[i] * leverage_[i]));
+    }
     return part;
   });
 }
@@ -144,9 +157,7 @@ Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slo
   // Smaller factors would only breed denormal numbers.
   const auto factor = [](double x) { return static_cast<T>(sizeof(T) == 4 && x < 1e-12 ? 0 : x); };
   // Weights of any size must survive float32.
-  const double unit =
-      loss.weights ? Eigen::Map<const Array>(loss.weights, state.rows()).maxCoeff() : 1;
-  if (unit == 0) return Matrix::Zero(length(slots.columns), length(slots.columns));
+  const double unit = largest_weight(loss, state.rows());
   const auto within = [&](Index k, const Indices& columns) {
     return scatter<T>(sample, columns, [&](Index i, double boost, T* row) {
       Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>> values(row, length(columns));

@@ -175,7 +175,7 @@ void Design::times(View v, const Sink& sink) const {
         Matrix buffer(csr ? std::min<Index>(256, task.size()) : 0, k);
         task.in_steps(256, [&](Range some) {
           auto block = csr ? rows_of(buffer, {0, some.size()}) : rows_of(whole, some);
-          if (csr) sparse_row_product(x_, some, view(factor.weights), block);
+          if (csr) gather_product(x_.compressed, some, view(factor.weights), block);
           finish(some, block);
         });
       });
@@ -216,8 +216,11 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
                                      bool send_back) const {
   const Index k = v.cols, p = cols();
   const Index shortest = !x_.row_major() ? 256 : k == 1 ? 8 : k < 16 ? 48 : 96;
-  const Index step = std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
-  if (x_.sparse() || step * p > 32 * kBlockSize || (rows() < 4 * step && p > 1024)) {
+  const bool csr = x_.storage == Storage::kCsr;
+  const Index step = csr ? 32 : std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
+  // The two products share a pass if what they touch stays in cache between them.
+  const bool fused = x_.sparse() ? csr && p * k <= 8 * kBlockSize : step * p <= 32 * kBlockSize && (rows() >= 4 * step || p <= 1024);
+  if (!fused) {
     Matrix forward = times(v);
     const Partition parts(rows(), volume(k) + 0.05 * volume(sum_count), volume(sum_count), 16);
     Vector sums = sum_ranges(parts, [&](Range task) {
@@ -237,16 +240,24 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
     BlockReader<double> reader(x_, implicit_ ? nullptr : &map_);
     Matrix buffer(std::min(step, task.size()), k);
     task.in_steps(step, [&](Range some) {
-      const View tile = reader.read(some, {0, p});
+      const View tile = csr ? View{} : reader.read(some, {0, p});
       auto block = rows_of(buffer, {0, some.size()});
-      block.setZero();
-      multiply_add(target(block), tile, view(factor.weights));
+      if (csr) {
+        gather_product(x_.compressed, some, view(factor.weights), block);
+      } else {
+        block.setZero();
+        multiply_add(target(block), tile, view(factor.weights));
+      }
       factor.finish(block);
       scale_rows(some, block);
       link(some, block, part.sums);
       if (!send_back) return;
       scale_rows(some, block);
-      multiply_add(target(part.product.topRows(p)), tile.transposed(), view(block));
+      if (csr) {
+        scatter_product(x_.compressed, some, view(block), part.product.data());
+      } else {
+        multiply_add(target(part.product.topRows(p)), tile.transposed(), view(block));
+      }
       add_column_sums(block, &part.product(p, 0));
     });
     return part;

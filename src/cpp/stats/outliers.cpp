@@ -18,7 +18,11 @@ double median(std::vector<double>& values) {
 
 // `values` is the sample, without the `zeros` that a sparse column does not store.
 bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
-  if (values.empty()) return false;
+  if (length(values) < 5) return false;
+  // A quick test first: beside such extremes, most of the sample is huddled together.
+  Index close = zeros;
+  for (Index i = 1; i < length(values); ++i) close += kExtreme * std::abs(values[i] - values[i - 1]) <= 3 * (m.max - m.min);
+  if (8 * close < length(values)) return false;
   const bool mostly_stored = zeros < length(values);
   if (mostly_stored) values.resize(length(values) + zeros);
   const double center = mostly_stored ? median(values) : 0;
@@ -38,7 +42,7 @@ bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
 
 bool describe_bulk(const Table& x, Moments& moments) {
   // One row in n can be at most sqrt(n) deviations out.
-  const double suspicious = std::min(6.0, 0.3 * std::sqrt(volume(x.rows)));
+  const double suspicious = std::min(6.0, 0.45 * std::sqrt(volume(x.rows)));
   Indices suspects;
   for (Index j = 0; j < x.cols; ++j) {
     const ColumnMoments& m = moments[j];
