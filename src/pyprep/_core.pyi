@@ -16,8 +16,8 @@ def connect(
     main_thread: int,
     available_memory: Callable[[], float],
     hold_blas: Callable[[bool], None],
-    dsyevd: object,
-    dsyevr: object,
+    dstedc: object,
+    dstemr: object,
     lapack_int64: bool,
 ) -> None: ...
 def thread_count() -> int: ...

@@ -90,9 +90,9 @@ def _connect() -> None:
         main_thread=threading.main_thread().ident or 0,
         available_memory=available_bytes,
         hold_blas=_blas_hold,
-        dsyevd=routines["dsyevd"],
-        dsyevr=routines["dsyevr"],
-        lapack_int64=_lapack_is_64_bit(repr(routines["dsyevd"])),
+        dstedc=routines["dstedc"],
+        dstemr=routines["dstemr"],
+        lapack_int64=_lapack_is_64_bit(repr(routines["dstedc"])),
     )
 
 

@@ -83,29 +83,46 @@ void multiply_panel(Strided<double> c, const Left<T>& a, Strided<const T> b) {
       Rows, [&](Range r) { multiply_tile<Rows, Packets>(c.row_range(r), a, r.begin, b); });
 }
 
+// Copies kWidth contiguous columns of m into the rows of a panel, and returns how many rows it did.
+template <Index Width, class T>
+Index transpose_columns(Strided<const T> m, T* panel) {
+  constexpr int kSize = kWidth<T>;
+  Index k = 0;
+  for (; k + kSize <= m.rows; k += kSize) {
+    simd::Square<T> block;
+    unroll<kSize>([&](auto u) { block.packet[u] = simd::load(m.col(u) + k); });
+    simd::ptranspose(block);
+    unroll<kSize>([&](auto u) { simd::store(panel + (k + u) * Width, block.packet[u]); });
+  }
+  return k;
+}
+
 // Copies m into panels of Width columns, each contiguous, and pads the last with zeros.
 template <Index Width, class T>
 void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
   const Index whole = m.col_stride == 1 ? m.cols / Width * Width : 0;
-  for (Index k = 0; k < m.rows; ++k) {
+  // A few rows at a time: panels lie a power of two apart, and would evict each other.
+  Range{0, m.rows}.in_steps(8, [&](Range rows) {
     for (Index j = 0; j < whole; j += Width) {
-      std::memcpy(packed + j * m.rows + k * Width, m.row(k) + j, Width * sizeof(T));
-    }
-  }
-  Range{whole, m.cols}.in_steps(Width, [&](Range cols) {
-    T* panel = packed + cols.begin * m.rows;
-    if (cols.size() < Width) std::fill_n(panel, Width * m.rows, T{0});
-    Index j = 0;
-    for (; j + 4 <= cols.size(); j += 4) {
-      const T* from = m.col(cols.begin + j);
-      for (Index k = 0; k < m.rows; ++k) {
-        unroll<4>(
-            [&](auto u) { panel[k * Width + j + u] = from[k * m.row_stride + u * m.col_stride]; });
+      for (Index k = rows.begin; k < rows.end; ++k) {
+        std::memcpy(packed + j * m.rows + k * Width, m.row(k) + j, Width * sizeof(T));
       }
     }
-    for (; j < cols.size(); ++j) {
-      for (Index k = 0; k < m.rows; ++k) panel[k * Width + j] = m(k, cols.begin + j);
-    }
+  });
+  Range{whole, m.cols}.in_steps(Width, [&](Range cols) {
+    T* panel = packed + cols.begin * m.rows;
+    if (cols.size() % kWidth<T> != 0 || Width < kWidth<T>) std::fill_n(panel, Width * m.rows, T{0});
+    cols.in_steps(kWidth<T>, [&](Range some) {
+      T* to = panel + some.begin - cols.begin;
+      const auto from = m.col_range(some);
+      Index k = 0;
+      if (some.size() == kWidth<T> && m.row_stride == 1) k = transpose_columns<Width>(from, to);
+      for (; some.size() == kWidth<T> && m.col_stride == 1 && k < m.rows; ++k)
+        simd::store(to + k * Width, simd::load(from.row(k)));
+      for (Index j = 0; j < some.size(); ++j) {
+        for (Index rest = k; rest < m.rows; ++rest) to[rest * Width + j] = from(rest, j);
+      }
+    });
   });
 }
 
@@ -121,7 +138,8 @@ void add_dots(Strided<double> y, View a, const double* x) {
     const Packet<double> right = simd::load(x + j);
     unroll<Count>([&](auto i) { sums[i] = simd::pmadd(simd::load(a.row(i) + j), right, sums[i]); });
     if (a.row_stride <= kShortRow) {
-      unroll<Count * kStep / 8>([&](auto u) { simd::prefetch(a.data + kAhead + j * Count + 8 * u); });
+      unroll<Count * kStep / 8>(
+          [&](auto u) { simd::prefetch(a.data + kAhead + j * Count + 8 * u); });
     }
   }
   unroll<Count>([&](auto i) {
@@ -137,7 +155,8 @@ void add_multiples(double* PYPREP_RESTRICT y, View a, View x) {
   unroll<Count>([&](auto j) { factors[j] = x(j, 0); });
   const double* PYPREP_RESTRICT first = a.data;
   const Index stride = a.col_stride;
-  for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8) simd::prefetch(first + kAhead + i);
+  for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8)
+    simd::prefetch(first + kAhead + i);
   for (Index i = 0; i < a.rows; ++i) {
     double sums[2] = {y[i], 0};
     unroll<Count>([&](auto j) { sums[j % 2] += factors[j] * first[j * stride + i]; });
@@ -167,6 +186,33 @@ bool multiply_vector(Strided<double> y, View a, View x) {
   });
 }
 
+// With so few terms the register kernel would spend its time on edges, so vectorise along the rows.
+template <class T>
+void multiply_narrow(Strided<double> c, Strided<const T> a, Strided<const T> b) {
+  constexpr Index kStep = 256;
+  Range{0, c.rows}.in_steps(kStep, [&](Range rows) {
+    const Index count = rows.size();
+    T sums[4][kStep];
+    for (Index j = 0; j < c.cols; ++j) {
+      for (Index k = 0; k < a.cols; ++k) {
+        const T factor = b(k, j), *PYPREP_RESTRICT column = a.col(k) + rows.begin;
+        for (Index i = 0; i < count; ++i)
+          sums[j][i] = (k > 0 ? sums[j][i] : 0) + factor * column[i];
+      }
+    }
+    unroll<4>([&](auto last) {
+      if (c.cols != last + 1) return;
+      const auto add = [&](auto stride) {
+        double* PYPREP_RESTRICT out = c.row(rows.begin);
+        for (Index i = 0; i < count; ++i)
+          unroll<decltype(last)::value + 1>([&](auto j) { out[i * stride + j] += sums[j][i]; });
+      };
+      c.row_stride == c.cols ? add(std::integral_constant<Index, decltype(last)::value + 1>{})
+                             : add(c.row_stride);
+    });
+  });
+}
+
 // Entry (i, j) of c is wanted only if j >= i + diagonal.
 template <class T>
 void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, Index diagonal) {
@@ -176,6 +222,8 @@ void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, 
         multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
       return;
   }
+  if (c.cols <= 4 && a.cols <= 12 && a.row_stride == 1 && c.rows >= 64)
+    return multiply_narrow(c, a, b);
   // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
   const bool pack_b =
       b.col_stride != 1 || b.cols < round_up(c.cols, kWidth<T>) || b.row_stride > 4 * kPanel<T>;

@@ -5,12 +5,21 @@
 
 #define PYPREP_RESTRICT __restrict
 
+// Compilers give up inlining Eigen's longer expressions, which then run through memory.
+#ifdef __GNUC__
+#define PYPREP_FLATTEN __attribute__((flatten))
+#else
+#define PYPREP_FLATTEN
+#endif
+
 namespace pyprep::simd {
 
 template <class T>
 using Packet = typename Eigen::internal::packet_traits<T>::type;
 template <class T>
 inline constexpr int kWidth = Eigen::internal::packet_traits<T>::size;
+template <class T>
+using Square = Eigen::internal::PacketBlock<Packet<T>, kWidth<T>>;
 inline constexpr int kRegisters = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS;
 
 template <class T>
@@ -31,6 +40,7 @@ EIGEN_ALWAYS_INLINE void store(T* to, const Packet<T>& value) {
 using Eigen::internal::pmadd;
 using Eigen::internal::predux;
 using Eigen::internal::prefetch;
+using Eigen::internal::ptranspose;
 
 // Calls body(0) .. body(N - 1) with compile-time indices, which keeps arrays in registers.
 template <class Body, int... I>

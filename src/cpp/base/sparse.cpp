@@ -17,7 +17,7 @@ using simd::unroll;
 
 constexpr int kWidth = simd::kWidth<double>;
 constexpr int kMostPackets = 6;
-constexpr Index kAhead = 8;  // Entries between a prefetch and its use.
+constexpr Index kAhead = 12;  // Entries between a prefetch and its use.
 
 using One = std::integral_constant<Index, 1>;
 
@@ -52,12 +52,12 @@ using Piece = Eigen::Array<double, Size, 1>;
 
 template <int Size>
 EIGEN_ALWAYS_INLINE void prefetch_piece(const double* piece) {
-  if constexpr (Size >= 8) unroll<Size / 8 + 1>([&](auto i) { simd::prefetch(piece + 8 * i); });
+  if constexpr (Size >= 8) unroll<(Size + 7) / 8>([&](auto i) { simd::prefetch(piece + 8 * i); });
 }
 
 // out[i] = sum of value * v[index] over line i.
 template <class Width>
-void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap out) {
+PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap out) {
   const Index last = m.stored - 1;
   m.visit([&](auto values, auto indices, auto starts) {
     for (Index i = lines.begin; i < lines.end; ++i) {
@@ -71,7 +71,7 @@ void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap o
         Piece<kSize> even = Piece<kSize>::Zero(), odd = even;
         Index e = starts[i];
         const Index end = starts[i + 1];
-        for (; e + 4 <= end; e += 4) {
+        for (; kSize <= 4 && e + 4 <= end; e += 4) {
           even += term(e) + term(e + 1);
           odd += term(e + 2) + term(e + 3);
         }
@@ -85,7 +85,7 @@ void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap o
 // out[index] += value * v[i] over each line i.
 // The rows of v start at the first line.
 template <class Width>
-void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* out) {
+PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* out) {
   const Index last = m.stored - 1;
   m.visit([&](auto values, auto indices, auto starts) {
     for (Index i = lines.begin; i < lines.end; ++i) {
@@ -99,7 +99,7 @@ void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* ou
         };
         Index e = starts[i];
         const Index end = starts[i + 1];
-        for (; e + 4 <= end; e += 4) unroll<4>([&](auto u) { add(e + u); });
+        for (; kSize <= 4 && e + 4 <= end; e += 4) unroll<4>([&](auto u) { add(e + u); });
         for (; e < end; ++e) add(e);
       });
     }
@@ -108,8 +108,8 @@ void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* ou
 
 struct Owned {
   Matrix storage;  // Both arrays, so that a large one gets huge pages.
- double* values = nullptr;
- std::int64_t* indices = nullptr;
+  double* values = nullptr;
+  std::int64_t* indices = nullptr;
   std::vector<std::int64_t> starts;
 
   // Turns the counts in starts[1:] into positions, and makes room for the entries.
@@ -141,7 +141,8 @@ Table table_of(std::shared_ptr<Owned> data, Storage storage, Index line_length) 
 
 // The transpose of m, where index j becomes line line_of[j]. Line `count` is thrown away.
 template <class Line>
-std::shared_ptr<Owned> transpose(const Compressed& m, const std::vector<Line>& line_of, Index count) {
+std::shared_ptr<Owned> transpose(const Compressed& m, const std::vector<Line>& line_of,
+                                 Index count) {
   auto out = std::make_shared<Owned>();
   out->starts.assign(count + 1, 0);
   const Partition parts(m.lines, 4 * m.mean_line_size(), 4 * volume(count));
@@ -231,9 +232,8 @@ Matrix sparse_product(const Table& x, bool transposed, View v) {
   const Index k = v.cols;
   if (transposed == (x.storage == Storage::kCsc)) {
     Matrix out = allocate(m.lines, k, "a matrix product");
-    for_ranges(Partition(m.lines, line_cost(m, k)), [&](Range lines) {
-      gather_product(m, lines, v, rows_of(out, lines));
-    });
+    for_ranges(Partition(m.lines, line_cost(m, k)),
+               [&](Range lines) { gather_product(m, lines, v, rows_of(out, lines)); });
     return out;
   }
   if (m.lines == 0) return Matrix::Zero(m.line_length, k);

@@ -36,11 +36,11 @@ void check_signals() {
 }
 
 void connect(unsigned long thread, py::function memory, py::function blas,
-             const py::capsule& dsyevd, const py::capsule& dsyevr, bool int64) {
+             const py::capsule& dstedc, const py::capsule& dstemr, bool int64) {
   main_thread = thread;
   available_memory = memory.release();
   hold_blas = blas.release();
-  lapack() = {dsyevd.get_pointer(), dsyevr.get_pointer(), int64};
+  lapack() = {dstedc.get_pointer(), dstemr.get_pointer(), int64};
   host().check_interrupt = check_signals;
   host().available_memory = [] {
     double bytes = 0;
@@ -66,7 +66,7 @@ void bind_runtime(py::module_& m) {
       py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   m.attr("compiler") = PYPREP_COMPILER;
   m.def("connect", &connect, py::kw_only(), "main_thread"_a, "available_memory"_a, "hold_blas"_a,
-        "dsyevd"_a, "dsyevr"_a, "lapack_int64"_a);
+        "dstedc"_a, "dstemr"_a, "lapack_int64"_a);
   m.def("thread_count", &thread_count);
   m.def("set_thread_count", &set_thread_count, "count"_a);
   m.def("enter_worker", &enter_worker, "serial"_a, "cancelled"_a);

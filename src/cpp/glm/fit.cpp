@@ -79,8 +79,10 @@ class Coordinates {
   // Unpenalised rows of a softmax can be shifted at will, and are made to sum to zero.
   void write_model(const Matrix& weights, const Penalty& penalty, MatrixMap model) const {
     const Index outputs = weights.cols();
-    for (Index j = 0; j <= features_; ++j) {
-      const bool free = outputs > 1 && penalty.l1[j] == 0 && penalty.l2[j] == 0;
+    if (outputs == 1)
+      flat(model) << flat(weights).head(features_) * scale_ + 0.0, weights(features_, 0);
+    for (Index j = 0; outputs > 1 && j <= features_; ++j) {
+      const bool free = penalty.l1[j] == 0 && penalty.l2[j] == 0;
       const double shift = free ? weights.row(j).mean() : 0, scale = j < features_ ? scale_[j] : 1;
       for (Index k = 0; k < outputs; ++k) model(k, j) = (weights(j, k) - shift) * scale + 0.0;
     }
@@ -133,13 +135,28 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
   Path path{allocate(length(options.path) * outputs, size, "the coefficient path"), {}};
   std::unique_ptr<Stepper> stepper;
   bool stepper_is_smooth = false;
+  Matrix previous;  // The weights before the latest.
   for (const Strength& strength : options.path) {
     const Penalty penalty = coordinates.penalty(strength);
-    if (!stepper || stepper_is_smooth != is_smooth(penalty)) {
+    const bool renewed = !stepper || stepper_is_smooth != is_smooth(penalty);
+    if (renewed) {
       stepper_is_smooth = is_smooth(penalty);
       stepper = stepper_is_smooth ? make_smooth_stepper(objective) : make_sparse_stepper(objective);
     }
-    const Index first = length(path.summaries) * outputs;
+    const Index done = length(path.summaries), first = done * outputs;
+    if (options.path.size() > 2) {
+      Matrix latest = weights;
+      const auto log_step = [&](Index i) {
+        const Strength a = options.path[i - 1], b = options.path[i];
+        return std::log((a.l1 + a.l2) / (b.l1 + b.l2));
+      };
+      if (done >= 2 && !renewed && log_step(done) > 0 &&
+          log_step(done) < std::min(1.0, 2 * log_step(done - 1))) {
+        extrapolate(objective, *stepper, penalty, previous, log_step(done) / log_step(done - 1),
+                    weights);
+      }
+      previous = std::move(latest);
+    }
     const auto write = [&](const Matrix& w) {
       const auto model = rows_of(path.models, {first, first + outputs});
       coordinates.write_model(w, penalty, model);

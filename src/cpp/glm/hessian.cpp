@@ -15,7 +15,8 @@ namespace {
 bool samples(Index rows, Fidelity fidelity) { return fidelity.rows < volume(rows); }
 
 double largest_weight(const Loss& loss, Index rows) {
-  return loss.weights ? std::max(Eigen::Map<const Array>(loss.weights, rows).maxCoeff(), 1e-300) : 1;
+  return loss.weights ? std::max(Eigen::Map<const Array>(loss.weights, rows).maxCoeff(), 1e-300)
+                      : 1;
 }
 
 Eigen::ArrayXf squared_row_lengths(const Table& x, const ColumnMap& given) {
@@ -77,7 +78,8 @@ void HessianBuilder::prepare(Fidelity fidelity) {
     leverage_ += 1 + leverage_.mean() / 4;
     hurdles_.resize(leverage_.size());
     for_ranges(hurdles_.size(), 2, [&](Range some) {
-      for (Index i = some.begin; i < some.end; ++i) hurdles_[i] = static_cast<float>(random_unit(i)) / leverage_[i];
+      for (Index i = some.begin; i < some.end; ++i)
+        hurdles_[i] = static_cast<float>(random_unit(i)) / leverage_[i];
     });
   }
 }
@@ -92,7 +94,8 @@ HessianBuilder::Sample HessianBuilder::draw(const Loss& loss, const Matrix& stat
   Eigen::ArrayXf curvatures(state.rows());
   const double total = sum_ranges(parts, [&](Range rows) {
     auto own = curvatures.segment(rows.begin, rows.size());
-    if (loss.outputs == 1) own = (flat(state).segment(rows.begin, rows.size()) * unit).cast<float>();
+    if (loss.outputs == 1)
+      own = (flat(state).segment(rows.begin, rows.size()) * unit).cast<float>();
     for (Index i = rows.begin; loss.outputs > 1 && i < rows.end; ++i) {
       double sum = 0;
       for (const Index k : outputs) sum += loss.curvature(i, k, state);

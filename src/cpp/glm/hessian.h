@@ -40,7 +40,7 @@ class HessianBuilder {
   double intercept_;
   std::optional<Table> by_rows_;  // A CSR copy of a CSC design.
   Eigen::ArrayXf leverage_;       // The squared length of each standardised row.
-  Eigen::ArrayXf hurdles_;  // A fixed random number for each row, over its leverage.
+  Eigen::ArrayXf hurdles_;        // A fixed random number for each row, over its leverage.
 };
 
 // Nanoseconds on one core to build it on `size` coordinates of a table with `rows` rows.

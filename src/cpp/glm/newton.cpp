@@ -45,6 +45,29 @@ void take(const Step& step, double length, Matrix& weights) {
 
 }  // namespace
 
+void extrapolate(Objective& objective, Stepper& stepper, const Penalty& penalty,
+                 const Matrix& previous, double share, Matrix& weights) {
+  Step step;
+  for (Index c = 0; c < weights.size(); ++c) {
+    if (weights.data()[c] != 0) step.coordinates.push_back(c);
+  }
+  if (step.coordinates.empty()) return;
+  const CoordinatePenalty own(penalty, step.coordinates, objective.outputs);
+  const Vector from = flat(weights)(step.coordinates);
+  step.values = share * (from - Vector(flat(previous)(step.coordinates)));
+  step.gain = objective.totals().loss;
+  for (Index c = 0; c < from.size(); ++c) {
+    if (own.stops_at_zero(c) && step.values[c] / from[c] < -1) step.values[c] = -from[c];
+    step.gain -= own.change(c, from[c], from[c] + step.values[c]);
+  }
+  objective.set_direction(step.coordinates, step.values);
+  step.gain -= objective.probe(1).loss;
+  if (!(step.gain > 0)) return objective.advance(0);
+  objective.advance(1);
+  take(step, 1, weights);
+  stepper.record(step, 1);
+}
+
 NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& penalty,
                        Matrix& weights, const NewtonOptions& options, const Monitor& monitor) {
   NewtonSummary summary;

@@ -35,6 +35,11 @@ struct NewtonSummary {
 // Called after each iteration. Returning true ends the fit.
 using Monitor = std::function<bool(const NewtonSummary&, const Matrix& weights)>;
 
+// Continues the last step along a path, from `previous` to `weights`, by `share` of it, if that
+// lowers the objective under the next penalty. On a fine grid it saves most of the Newton steps.
+void extrapolate(Objective& objective, Stepper& stepper, const Penalty& penalty,
+                 const Matrix& previous, double share, Matrix& weights);
+
 // The objective must stand at `weights`, and still does afterwards.
 NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& penalty,
                        Matrix& weights, const NewtonOptions& options, const Monitor& monitor);

@@ -1,6 +1,7 @@
 // Proximal Newton steps on a working set: the non-zero weights, and the zeros that most want to
 // move. The set is renewed from the whole gradient, which is also what proves the optimum.
 #include <numeric>
+#include <utility>
 
 #include "glm/coordinate_descent.h"
 #include "glm/hessian.h"
@@ -59,12 +60,12 @@ class SparseStepper final : public Stepper {
 
   void record(const Step& step, double length) override {
     drift_ += drift_of(step, length, curvature_, objective_.family);
-    if (slow_) fresh_ ? improve() : hessian_set_.clear();
+    if (std::exchange(slow_, false)) fresh_ ? improve() : hessian_set_.clear();
   }
 
   void restart() override {
     renew_ = true;
-    last_gain_ = 0;
+    last_gain_ = least_l1_ = 0;
   }
 
  private:
@@ -74,12 +75,14 @@ class SparseStepper final : public Stepper {
     std::vector<std::pair<double, Index>> candidates;
     Indices chosen;
     Index violators = 0;
-    double least_l1 = kInfinity;
+
     for (Index j = 0, c = 0; j < gradient.rows(); ++j) {
       const double l1 = penalty.l1[j];
-      if (l1 > 0) least_l1 = std::min(least_l1, l1);
       const bool free = l1 == 0 && !penalty.bounded(j);
       for (Index k = 0; k < outputs_; ++k, ++c) {
+        // Nearly all of a wide problem's coordinates end here.
+        if (std::abs(gradient.data()[c]) < (1 - kSlack) * l1 && request.weights.data()[c] == 0)
+          continue;
         const double pull = penalty.pull(j, gradient.data()[c]);
         if (request.weights.data()[c] != 0 || (free && (pull != 0 || j == objective_.features))) {
           chosen.push_back(c);
@@ -89,7 +92,7 @@ class SparseStepper final : public Stepper {
         }
       }
     }
-    least_l1_ = least_l1;
+    if (least_l1_ == 0) least_l1_ = (penalty.l1 > 0).select(penalty.l1, kInfinity).minCoeff();
     const Index support = length(chosen);
     if (3 * support > 2 * gradient.size()) {  // The few that are left out would save nothing.
       same_set_ &= length(set_) == gradient.size();

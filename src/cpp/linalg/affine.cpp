@@ -40,6 +40,21 @@ Matrix apply_in_turn(const Table& x, const std::vector<AffineMap>& maps) {
   return rows;
 }
 
+// A few sparse rows touch few of the weights, which are then read where they lie.
+Matrix apply_to_entries(const Table& x, const AffineMap& map) {
+  Matrix scores = Matrix::Zero(x.rows, map.outputs);
+  x.compressed.visit([&](auto values, auto indices, auto starts) {
+    for (Index i = 0; i < x.rows; ++i) {
+      for (Index k = 0; k < map.outputs; ++k) {
+        for (Index e = starts[i]; e < starts[i + 1]; ++e)
+          scores(i, k) += values[e] * map.matrix(k, indices[e]);
+      }
+    }
+  });
+  finish(map, scores);
+  return scores;
+}
+
 // x -> (x - center) weights + offset, where the centre is the first map's. The later centres
 // meet the offsets before them, and never a product with x, so large means cancel exactly.
 struct Folded {
@@ -131,8 +146,11 @@ void apply_maps(const Table& x, const std::vector<AffineMap>& maps, Response res
     if ((flat(scores) * 0).sum() != 0) suspect = true;
     std::visit([&](auto* data) { respond(response, scores, data + rows.begin * width); }, out);
   };
-  if (x.rows <= 2 && (!x.sparse() || (x.storage == Storage::kCsr && maps[0].center))) {
-    Matrix scores = apply_in_turn(x, maps);
+  const bool csr = x.storage == Storage::kCsr;
+  const bool few_entries =
+      csr && maps.size() == 1 && !maps[0].center && x.entries() + volume(x.rows) < volume(x.cols);
+  if (few_entries || (x.rows <= 2 && (csr || !x.sparse()))) {
+    Matrix scores = few_entries ? apply_to_entries(x, maps[0]) : apply_in_turn(x, maps);
     emit({0, x.rows}, rows_of(scores, {0, x.rows}));
   } else if (x.rows > 0) {
     const Folded folded = fold(maps);

@@ -217,9 +217,11 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
   const Index k = v.cols, p = cols();
   const Index shortest = !x_.row_major() ? 256 : k == 1 ? 8 : k < 16 ? 48 : 96;
   const bool csr = x_.storage == Storage::kCsr;
-  const Index step = csr ? 32 : std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
+  const Index step =
+      csr ? 32 : std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
   // The two products share a pass if what they touch stays in cache between them.
-  const bool fused = x_.sparse() ? csr && p * k <= 8 * kBlockSize : step * p <= 32 * kBlockSize && (rows() >= 4 * step || p <= 1024);
+  const bool fused = x_.sparse() ? csr && p * k <= 8 * kBlockSize
+                                 : step * p <= 32 * kBlockSize && (rows() >= 4 * step || p <= 1024);
   if (!fused) {
     Matrix forward = times(v);
     const Partition parts(rows(), volume(k) + 0.05 * volume(sum_count), volume(sum_count), 16);

@@ -6,20 +6,24 @@
 
 #include "base/host.h"
 #include "base/parallel.h"
+#include "base/product.h"
+#include "linalg/tridiagonal.h"
+#include "stats/moments.h"
 
 namespace pyprep {
 namespace {
 
 // Eigen's QR iteration wins on small matrices, LAPACK's divide and conquer on large ones.
-constexpr Index kLargestForEigen = 96;
-// Beyond this, dsyevd's workspace cannot be counted in 32 bits.
-constexpr Index kLargestForLapack32 = 32766;
+constexpr Index kLargestForEigen = 48;
+// Beyond this, dstedc's workspace cannot be counted in 32 bits.
+constexpr Index kLargestForLapack32 = 46000;
+constexpr const char* kPurpose = "an eigendecomposition";
 
 [[noreturn]] void throw_failure() {
   throw std::runtime_error("The eigendecomposition did not converge.");
 }
 
-bool few(Index size, Index k) { return 6 * k <= size; }
+bool few(Index size, Index k) { return 10 * k <= size; }
 
 // The last k of ascending eigenpairs, whose vectors are the rows of `rows`, in descending order.
 Eigenpairs descending(const Vector& values, View rows, Index count, Index k) {
@@ -41,44 +45,56 @@ void on_one_blas_thread(Call&& call) {
   if (hold) hold(false);
 }
 
+// The k largest eigenpairs of T, ascending, with the vectors as rows.
 template <class Int>
-Eigenpairs lapack_eigh(Matrix a, Index k) {
+std::pair<Vector, Matrix> solve_tridiagonal(const Tridiagonal& t, Index k) {
   using D = double*;
   using I = Int*;
-  char vectors = 'V', by_index = 'I', lower = 'L';
-  Int n = static_cast<Int>(a.rows()), info = 0;
-  Vector values(n);
+  Int n = static_cast<Int>(t.diagonal().size()), info = 0;
+  Vector diagonal = t.diagonal(), off_diagonal = t.off_diagonal();
   if (few(n, k)) {
-    const auto dsyevr = reinterpret_cast<void (*)(char*, char*, char*, I, D, I, D, D, I, I, D, I, D,
-                                                  D, I, I, D, I, I, I, I)>(lapack().dsyevr);
-    Matrix scratch = a, rows(k, n);
-    Int first = n - static_cast<Int>(k) + 1, found = 0, work_size = 100 * n, int_size = 10 * n;
-    Vector work(work_size);
+    const auto dstemr = reinterpret_cast<void (*)(char*, char*, I, D, D, D, D, I, I, I, D, D, I, I,
+                                                  I, I, D, I, I, I, I)>(lapack().dstemr);
+    char vectors = 'V', by_index = 'I';
+    Int wanted = static_cast<Int>(k), first = n - wanted + 1, found = 0, relative = 0;
+    Int work_size = 18 * n, int_size = 10 * n;
+    Vector values(n), work(work_size);
+    Matrix rows(k, n);
     std::vector<Int> ints(int_size), support(2 * n);
     double unused = 0;
     on_one_blas_thread([&] {
-      dsyevr(&vectors, &by_index, &lower, &n, scratch.data(), &n, &unused, &unused, &first, &n,
-             &unused, &found, values.data(), rows.data(), &n, support.data(), work.data(),
-             &work_size, ints.data(), &int_size, &info);
+      dstemr(&vectors, &by_index, &n, diagonal.data(), off_diagonal.data(), &unused, &unused,
+             &first, &n, &found, values.data(), rows.data(), &n, &wanted, support.data(), &relative,
+             work.data(), &work_size, ints.data(), &int_size, &info);
     });
-    // Bisection can miss eigenvalues in a tight cluster.
-    if (info == 0 && found == k) return descending(values, view(rows), k, k);
+    // It can fail, or lose orthogonality, in a tight cluster. Divide and conquer does not.
+    if (info == 0 && found == k && gram(view(rows).transposed()).isIdentity(1e-12))
+      return {values.head(k), std::move(rows)};
+    diagonal = t.diagonal();
+    off_diagonal = t.off_diagonal();
   }
-  const auto dsyevd =
-      reinterpret_cast<void (*)(char*, char*, I, D, I, D, D, I, I, I, I)>(lapack().dsyevd);
-  // The surplus over the documented minimum lets the back-transformation run in blocks.
-  Int work_size =
-      2 * n * n + std::min<Int>(70 * n + 4200, std::numeric_limits<Int>::max() - 2 * n * n);
-  Int int_size = 3 + 5 * n;
-  Matrix work = allocate(work_size, 1, "an eigendecomposition");
+  const auto dstedc =
+      reinterpret_cast<void (*)(char*, I, D, D, D, I, D, I, I, I, I)>(lapack().dstedc);
+  char own_vectors = 'I';
+  Int work_size = 1 + 4 * n + n * n, int_size = 3 + 5 * n;
+  Matrix rows = allocate(n, n, kPurpose), work = allocate(work_size, 1, kPurpose);
   std::vector<Int> ints(int_size);
   on_one_blas_thread([&] {
-    dsyevd(&vectors, &lower, &n, a.data(), &n, values.data(), work.data(), &work_size, ints.data(),
-           &int_size, &info);
+    dstedc(&own_vectors, &n, diagonal.data(), off_diagonal.data(), rows.data(), &n, work.data(),
+           &work_size, ints.data(), &int_size, &info);
   });
   if (info != 0) throw_failure();
-  work.resize(0, 0);
-  return descending(values, view(a), n, k);
+  return {diagonal.tail(k), k == n ? std::move(rows) : Matrix(rows.bottomRows(k))};
+}
+
+Eigenpairs large_eigh(Matrix a, Index k) {
+  const double unit = inverse_unit(a.cwiseAbs().maxCoeff());
+  a *= unit;
+  const Tridiagonal t(std::move(a));
+  auto [values, rows] = lapack().int64 ? solve_tridiagonal<std::int64_t>(t, k)
+                                       : solve_tridiagonal<std::int32_t>(t, k);
+  t.transform_back(rows);
+  return descending(values / unit, view(rows), k, k);
 }
 
 }  // namespace
@@ -91,12 +107,11 @@ Lapack& lapack() {
 Eigenpairs eigh(Matrix a, Index k) {
   const Index size = a.rows();
   if (k == 0) return {Vector(), Matrix(size, 0)};
-  require_memory(size, size, few(size, k) ? 1 : 3, "an eigendecomposition");
+  require_memory(size, size, few(size, k) ? 0.5 : 2, kPurpose);
   check_interrupt();
-  if (size > kLargestForEigen && lapack().dsyevd) {
-    if (lapack().int64) return lapack_eigh<std::int64_t>(std::move(a), k);
-    if (size <= kLargestForLapack32) return lapack_eigh<std::int32_t>(std::move(a), k);
-    throw std::invalid_argument("Matrices above 32766 x 32766 cannot be fully decomposed.");
+  if (size > kLargestForEigen && lapack().dstedc) {
+    if (lapack().int64 || size <= kLargestForLapack32) return large_eigh(std::move(a), k);
+    throw std::invalid_argument("Matrices above 46000 x 46000 cannot be decomposed.");
   }
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
@@ -106,7 +121,7 @@ Eigenpairs eigh(Matrix a, Index k) {
 
 double eigh_cost(Index size, Index k) {
   const double n = volume(size);
-  return few(size, k) ? n * (n * (0.045 * n + 15) + 350 * volume(k)) : n * n * (0.11 * n + 70);
+  return few(size, k) ? n * (n * (0.02 * n + 10) + 500 * volume(k)) : n * n * (0.06 * n + 50);
 }
 
 void fix_signs(Matrix& rows) {

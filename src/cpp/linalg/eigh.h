@@ -20,10 +20,10 @@ double eigh_cost(Index size, Index k);
 // rounding, the first decides, so that the order of the data cannot.
 void fix_signs(Matrix& rows);
 
-// LAPACK's dsyevd and dsyevr, with 32-bit or 64-bit integers. Without them Eigen does all sizes.
+// LAPACK's tridiagonal solvers, with 32-bit or 64-bit integers. Without them Eigen does all sizes.
 struct Lapack {
-  void* dsyevd = nullptr;
-  void* dsyevr = nullptr;
+  void* dstedc = nullptr;
+  void* dstemr = nullptr;
   bool int64 = false;
 };
 

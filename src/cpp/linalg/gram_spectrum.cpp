@@ -48,7 +48,9 @@ class Solver {
         a_.gram_cost(problem_.of_rows, float32) + leading_eigenpairs_cost(size_, k);
     const double mixed = mixed_cost(k), best = std::min(plain, mixed);
     if (method == SpectrumMethod::kKrylov || (automatic && krylov_cost(op_, k) < best)) {
-      const double budget = automatic && size_ <= kLargestFallback ? 1.5 * best : kInfinity;
+      // A spectrum that slows the iteration on A would slow it on the Gram matrix too.
+      const double fallback = a_.gram_cost(problem_.of_rows, float32) + 2 * eigh_cost(size_, k);
+      const double budget = automatic && size_ <= kLargestFallback ? fallback : kInfinity;
       if (auto pairs = krylov(k, budget)) {
         // The trace gives the rest by subtraction, unless that cancels.
         if (size_ > kLargestFallback / 8 || !cancels(*pairs, false)) return finish(*pairs, k);
@@ -120,7 +122,7 @@ class Solver {
   GramSpectrum direct(Index k, double fraction, bool float32) const {
     require_memory(size_, size_, 6 * k <= size_ ? 2 : 5, "a matrix of cross-products");
     Matrix g = float32 ? a_.gram<float>(problem_.of_rows) : a_.gram<double>(problem_.of_rows);
-    Eigenpairs level = leading_eigenpairs(g, k);
+    Eigenpairs level = leading_eigenpairs(g, k, float32 ? 1e-8 : 1e-13);
     const double largest = level.values[0];
     double floor = float32 ? kResolvedInFloat32 * g.diagonal().maxCoeff() : kResolved * largest;
     if (fraction > 0) {
@@ -183,7 +185,7 @@ class Solver {
   std::optional<Eigenpairs> mixed_precision(Index k) const {
     require_memory(size_, size_, 2, "a matrix of cross-products");
     Matrix g = a_.gram<float>(problem_.of_rows);
-    const Eigenpairs rough = leading_eigenpairs(g, std::min(round_up(k, 4), size_));
+    const Eigenpairs rough = leading_eigenpairs(g, std::min(round_up(k, 4), size_), 1e-7);
     if (rough.values[k - 1] <= kResolved * rough.values[0]) return std::nullopt;
     const View v = view(rough.vectors);
     Matrix error = op_.times(v) - multiply(view(g), v);
@@ -193,7 +195,7 @@ class Solver {
     multiply_add(target(g), v, view(error).transposed(), Fill::kUpper);
     mirror_upper(g);
 
-    Eigenpairs pairs = leading_eigenpairs(g, k);
+    Eigenpairs pairs = leading_eigenpairs(g, k, 1e-10);
     Matrix outside = pairs.vectors;
     project_out(outside, v);
     const Array residuals = error_size * squared_column_norms(outside).sqrt();

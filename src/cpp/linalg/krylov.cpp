@@ -21,22 +21,30 @@ double step_cost(const SymmetricOperator& op, Index basis, Index block) {
   return op.cost(block) + volume(op.size, basis + 8 * block) * (0.5 + 0.12 * volume(block));
 }
 
-bool converged(const Vector& values, const Array& residuals, Index k,
-               const KrylovOptions& options) {
+// The largest ratio of a residual to what it may be.
+double worst_excess(const Vector& values, const Array& residuals, Index k,
+                    const KrylovOptions& options) {
   const double tolerance = options.tolerance, top = std::abs(values[0]),
                locked = options.largest_locked;
   // Products with a deflated operator still carry rounding from the whole one.
   const double rounding = 1e-14 * std::max(top, std::sqrt(top * locked)) + 1e-29 * locked;
   const double last = std::max(values[k - 1], 0.0);
+  double worst = 0;
   for (Index i = 0; i < k; ++i) {
     const double value = std::max(values[i], 0.0);
     const double gap = std::min(values[i] - values[i + 1], i ? values[i - 1] - values[i] : value);
     // A residual r in this pair leaks r^2 / value into the smaller ones.
     const double allowed = std::min(tolerance * std::clamp(10 * gap, 0.01 * value, value),
                                     1e3 * tolerance * std::sqrt(value * last));
-    if (residuals[i] > std::max(allowed, rounding)) return false;
+    if (residuals[i] > 0) worst = std::max(worst, residuals[i] / std::max(allowed, rounding));
   }
-  return true;
+  return worst;
+}
+
+// By the Chebyshev bound. Ritz values overstate the gap, so this errs on the low side.
+double steps_left(const Vector& values, Index k, Index block, double excess) {
+  const double next = std::max(values[k + block - 1], 1e-300);
+  return std::log(excess) / std::acosh(1 + 2 * std::max(values[k - 1] / next - 1, 1e-4));
 }
 
 // A block of b vectors finds at most b copies of an eigenvalue, so b copies may mean more.
@@ -71,7 +79,12 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
     // The three-term recurrence removes nearly everything; a full pass then removes the rounding.
     Matrix column = Matrix::Zero(size, block);
     column.bottomRows(size - coupled) = project_out(image, basis(coupled, size));
-    const Matrix rest = project_out(image, basis(-locked, size));
+    const Matrix rest = multiply(basis(-locked, size).transposed(), view(image));
+    // That grows from step to step, and need not be subtracted until it could matter.
+    const double harmless = locked > 0 ? 0 : std::pow(1e-2 * options.tolerance, 2);
+    if ((squared_column_norms(rest) > harmless * squared_column_norms(image)).any()) {
+      multiply_add(target(image), basis(-locked, size), view(Matrix(-rest)));
+    }
     column += rest.bottomRows(size);
     projected.block(0, size - block, size, block) = column;
     projected.block(size - block, 0, block, size) = column.transpose();
@@ -96,11 +109,16 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
                                 .sum()
                                 .cwiseMax(0)
                                 .cwiseSqrt();
-    const bool done = converged(ritz.values, residuals, k, options);
-    if (!done && spent > options.budget) return std::nullopt;
+    const double excess = worst_excess(ritz.values, residuals, k, options);
+    const bool done = excess <= 1;
+    if (!done && (spent > options.budget ||
+                  steps_left(ritz.values, k, block, excess) * cost > options.budget / 1.5)) {
+      return std::nullopt;
+    }
     if (!done && !full) continue;
     const Index keep = done ? k : capacity - round_up((capacity - k) * 2 / 3, block);
     Matrix vectors = multiply(basis(0, size), view(ritz.vectors).col_range({0, keep}));
+    if (done) orthonormalize(vectors, options.locked);
     if (done) return Eigenpairs{ritz.values.head(k), std::move(vectors)};
     storage.middleCols(locked, keep) = vectors;
     projected.setZero();
@@ -142,10 +160,10 @@ double krylov_cost(const SymmetricOperator& op, Index k) {
   return steps * step_cost(op, size / 2, block) + 2 * eigh_cost(2 * k + 24, 2 * k + 24);
 }
 
-Eigenpairs leading_eigenpairs(const Matrix& a, Index k) {
+Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance) {
   const SymmetricOperator op = dense_operator(a.rows(), &a);
   KrylovOptions options;
-  options.tolerance = 1e-13;
+  options.tolerance = tolerance;
   options.budget = direct_cost(a.rows(), k);
   if (2 * krylov_cost(op, k) < options.budget) {
     if (auto pairs = krylov_eigh(op, k, options)) return std::move(*pairs);

@@ -32,7 +32,7 @@ std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
 double krylov_cost(const SymmetricOperator& op, Index k);
 
 // The k largest eigenpairs of a positive semi-definite matrix, by whichever method is faster.
-Eigenpairs leading_eigenpairs(const Matrix& a, Index k);
+Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance = 1e-13);
 double leading_eigenpairs_cost(Index size, Index k);
 
 }  // namespace pyprep

@@ -105,17 +105,22 @@ template <class T>
 void rescale_sparse(const Table& x, const AffineMap& map, Bounds clip, T* out) {
   const Compressed& m = x.compressed;
   const bool csr = x.storage == Storage::kCsr;
+  const Array ones = Array::Ones(x.cols);
+  const double* divisor = map.divisor ? map.divisor : ones.data();
+  const double* factor = map.factor ? map.factor : ones.data();
   m.visit([&](auto values, auto indices, auto starts) {
     for_ranges(m.lines, 2 + 2 * m.mean_line_size(), [&](Range lines) {
       for (Index line = lines.begin; line < lines.end; ++line) {
-        for (Index e = starts[line], end = starts[line + 1]; e < end; ++e) {
-          const Index j = csr ? indices[e] : line;
-          double y = values[e];
-          if (std::isinf(y)) throw_infinity();
-          if (map.divisor) y /= map.divisor[j];
-          if (map.factor) y *= map.factor[j];
-          out[e] = static_cast<T>(std::clamp(y, clip.low, clip.high));
-        }
+        const Index begin = starts[line], count = starts[line + 1] - begin;
+        const auto run = [&](auto column_of) {
+          return rescale_run<true>(
+              values + begin, out + begin, count, clip, [=](int which, Index e) {
+                return which == 1 ? divisor[column_of(e)] : which == 2 ? factor[column_of(e)] : 0.0;
+              });
+        };
+        const Index infinite = csr ? run([=](Index e) { return indices[begin + e]; })
+                                   : run([=](Index) { return line; });
+        if (infinite > 0) throw_infinity();
       }
     });
   });

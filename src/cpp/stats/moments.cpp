@@ -257,8 +257,7 @@ struct StoredSums {
   };
   std::vector<Column> columns;
 
-  void add(Index j, double value, double weight, double origin) {
-    Column& column = columns[j];
+  static EIGEN_ALWAYS_INLINE void add(Column& column, double value, double weight, double origin) {
     if (std::isnan(value)) {
       column.nan_count += 1;
       column.nan_weight += weight;
@@ -286,10 +285,17 @@ StoredSums stored_sums(const Table& x, const double* weights, const Guess* guess
   const auto add_lines = [&](StoredSums& out, Range lines) {
     m.visit([&](auto values, auto indices, auto starts) {
       for (Index line = lines.begin; line < lines.end; ++line) {
-        for (Index e = starts[line], end = starts[line + 1]; e < end; ++e) {
-          const Index i = csr ? line : indices[e], j = csr ? indices[e] : line;
+        const auto add = [&](StoredSums::Column& column, Index e, Index i, Index j) {
           const Guess guess = guesses ? guesses[j] : Guess{};
-          out.add(j, values[e] * guess.unit, weights ? weights[i] : 1.0, guess.origin);
+          StoredSums::add(column, values[e] * guess.unit, weights ? weights[i] : 1.0, guess.origin);
+        };
+        const Index begin = starts[line], end = starts[line + 1];
+        if (csr) {
+          for (Index e = begin; e < end; ++e) add(out.columns[indices[e]], e, line, indices[e]);
+        } else {
+          StoredSums::Column column;  // Stays in registers.
+          for (Index e = begin; e < end; ++e) add(column, e, indices[e], line);
+          out.columns[line] = column;
         }
       }
     });

@@ -1,6 +1,7 @@
 """What the models with squared loss share."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pyprep import _targets
 from pyprep._input import read_new
 from pyprep._runtime import core
 from pyprep._solver import Options, Solution, split_model
-from pyprep._summaries import Moments
+from pyprep._summaries import Moments, Sample
 from pyprep._table import Table
 from pyprep._types import SCORES, Array, Data
 from pyprep.linear_model._linear import LinearModel, only_column
@@ -26,6 +27,7 @@ class Regression:
     target_mean: Array
     target_spread: Array  # The root mean square of `targets`.
     flat: bool  # Whether y had one dimension.
+    center: bool
 
     @classmethod
     def of(
@@ -38,11 +40,43 @@ class Regression:
         mean = own.mean if center else np.zeros(columns.shape[1])
         spread = np.hypot(own.deviation, own.mean - mean)
         moments = table.moments(weights)
-        return cls(table, weights, moments, columns - mean, mean, spread, y.ndim == 1)
+        flat = y.ndim == 1
+        return cls(table, weights, moments, columns - mean, mean, spread, flat, center)
 
     @property
     def weight(self) -> float:
         return float(self.moments.weight[0])
+
+    @cached_property
+    def _factor(self) -> Array | None:
+        """For a tall, narrow table: a few rows with the cross-products of [X, y].
+
+        They have the same loss for any coefficients, so X is not read again.
+        """
+        table, width = self.table, self.table.cols + self.targets.shape[1]
+        cheap = width <= min(table.rows / 8, 180 * self.targets.shape[1], 2048)
+        if table.sparse is not None or not cheap or table.rows * width < 50_000:
+            return None
+        groups = table.data if isinstance(table.data, list) else [table.data]
+        own = Moments.of(self.targets, self.weights)
+        moments = Moments(np.vstack([self.moments.array, own.array]))
+        both = Sample([*groups, self.targets], table.rows, moments, self.weights)
+        return both.factor(width, center=self.center)
+
+    def _fit(self, target: int, unit: float, options: Options) -> Solution:
+        factor, moments = self._factor, self.moments
+        if factor is None:
+            y = self.targets[:, target] / unit
+            problem = (self.table.data, moments.array, y, self.weights)
+            return Solution(core.fit_path(*problem, 0, options), moments.mean)
+        X, y = factor[:, : self.table.cols], factor[:, self.table.cols + target] / unit
+        options = replace(options, fit_intercept=False)
+        result = core.fit_path(X, Moments.of(X).array, y, None, 0, options)
+        solution = Solution(result, moments.mean)
+        if self.center:
+            models = solution.models
+            models[..., -1] = -(models[..., :-1] * moments.mean).sum(axis=-1)
+        return solution
 
     def solve(self, target: int, options: Options) -> Solution:
         """Fit one target. `gap_limit` is a share of its weighted sum of squares."""
@@ -59,11 +93,7 @@ class Regression:
             gap_limit=options.gap_limit * squares if options.gap_limit >= 0 else -1,
             start=start,
         )
-        y = self.targets[:, target] / unit
-        result = core.fit_path(
-            self.table.data, self.moments.array, y, self.weights, 0, options
-        )
-        solution = Solution(result, self.moments.mean)
+        solution = self._fit(target, unit, options)
         solution.models *= unit
         with np.errstate(over="ignore", under="ignore"):
             solution.outcomes = [

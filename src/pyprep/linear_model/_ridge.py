@@ -82,9 +82,8 @@ class Ridge(LinearRegressor, linear_model.Ridge):
         size = min(table.rows, table.cols)
         if self.positive or size > 8192:
             return False
-        if (
-            not alphas.all()
-        ):  # Only a direct solve finds the shortest of many solutions.
+        # Only a direct solve finds the shortest of many solutions.
+        if not alphas.all():
             return True
         if table.sparse is not None:
             return size <= 128 * targets

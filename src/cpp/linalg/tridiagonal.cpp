@@ -1,0 +1,147 @@
+// Blocked as in Dongarra, Hammarling and Sorensen (1989).
+#include "linalg/tridiagonal.h"
+
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "base/parallel.h"
+#include "base/product.h"
+#include "base/simd.h"
+
+namespace pyprep {
+namespace {
+
+using simd::unroll;
+
+constexpr Index kPanel = 24;
+constexpr Index kBackBlock = 96;
+
+// Adds to y what Count rows of the upper triangle, from `first`, contribute to a v. Each entry is
+// read once, and used both in its row and in its column.
+template <int Count>
+void add_symmetric_rows(View a, Index first, const double* v, double* y) {
+  constexpr int kStep = simd::kWidth<double>;
+  const double* rows[Count];
+  simd::Packet<double> sums[Count], factors[Count];
+  unroll<Count>([&](auto r) {
+    rows[r] = a.row(first + r);
+    sums[r] = simd::broadcast(0.0);
+    factors[r] = simd::broadcast(v[first + r]);
+  });
+  const Index bulk = first + Count + (a.cols - first - Count) % kStep;
+  for (Index j = bulk; j < a.cols; j += kStep) {
+    const auto along = simd::load(v + j);
+    auto across = simd::load(y + j);
+    unroll<Count>([&](auto r) {
+      const auto entries = simd::load(rows[r] + j);
+      sums[r] = simd::pmadd(entries, along, sums[r]);
+      across = simd::pmadd(entries, factors[r], across);
+    });
+    simd::store(y + j, across);
+  }
+  unroll<Count>([&](auto r) {
+    const Index i = first + r;
+    double sum = simd::predux(sums[r]) + rows[r][i] * v[i];
+    for (Index j = i + 1; j < bulk; ++j) {
+      sum += rows[r][j] * v[j];
+      y[j] += rows[r][j] * v[i];
+    }
+    y[i] += sum;
+  });
+}
+
+// a v, from the upper triangle.
+Vector symmetric_product(View a, const double* v) {
+  const Index size = a.rows, tasks = size < 256 ? 1 : size < 1200 ? 2 : 8;
+  Matrix parts(tasks, round_up(size, 8));
+  // Equal areas of the triangle.
+  const auto edge = [&](Index t) {
+    return size - static_cast<Index>(volume(size) * std::sqrt(1 - volume(t) / volume(tasks)));
+  };
+  parallel_for(tasks, [&](Index t) {
+    parts.row(t).setZero();
+    Index i = edge(t);
+    const Index end = edge(t + 1);
+    for (; i + 4 <= end; i += 4) add_symmetric_rows<4>(a, i, v, &parts(t, 0));
+    for (; i < end; ++i) add_symmetric_rows<1>(a, i, v, &parts(t, 0));
+  });
+  Vector y = parts.row(0).head(size);
+  for (Index t = 1; t < tasks; ++t) y += parts.row(t).head(size);
+  return y;
+}
+
+// Replaces x by v, with v[0] = 1, such that (I - tau v v') x = (beta, 0, ...).
+std::pair<double, double> make_reflector(Eigen::Map<Vector> x) {
+  const double head = std::exchange(x[0], 1), rest = x.tail(x.size() - 1).squaredNorm();
+  if (rest < 1e-290) return {0, head};
+  const double beta = -std::copysign(std::sqrt(head * head + rest), head);
+  x.tail(x.size() - 1) /= head - beta;
+  return {(beta - head) / beta, beta};
+}
+
+}  // namespace
+
+Tridiagonal::Tridiagonal(Matrix a)
+    : a_(std::move(a)),
+      diagonal_(a_.rows()),
+      off_diagonal_(Vector::Zero(a_.rows())),
+      taus_(a_.rows()) {
+  const Index last = a_.rows() - 1;
+  Range{0, last}.in_steps(kPanel, [&](Range panel) { reduce_panel(panel); });
+  diagonal_[last] = a_(last, last);
+}
+
+// Each step changes the rest of the matrix by -(v w' + w v'). Within a panel those changes are only
+// recorded, as pairs of rows, and applied to the one row and the one product that a step needs.
+void Tridiagonal::reduce_panel(Range panel) {
+  const Index n = a_.rows();
+  Matrix pairs(2 * panel.size(), n), swapped(2 * panel.size(), n);  // (v, w) and (-w, -v).
+  Vector factors(2 * panel.size());
+  for (Index j = panel.begin; j < panel.end; ++j) {
+    const Range done{0, 2 * (j - panel.begin)}, rest{j + 1, n};
+    multiply_add(target(a_).block({j, j + 1}, {j, n}).transposed(),
+                 view(pairs).block(done, {j, n}).transposed(),
+                 view(swapped).block(done, {j, j + 1}));
+    diagonal_[j] = a_(j, j);
+    const Eigen::Map<Vector> v(&a_(j, j + 1), rest.size());
+    std::tie(taus_[j], off_diagonal_[j]) = make_reflector(v);
+
+    Vector w = symmetric_product(view(a_).block(rest, rest), v.data());
+    factors.setZero();
+    multiply_add(target(factors.head(done.end)), view(swapped).block(done, rest), view(v));
+    multiply_add(target(w), view(pairs).block(done, rest).transposed(),
+                 view(factors.head(done.end)));
+    w *= taus_[j];
+    w -= taus_[j] / 2 * w.dot(v) * v;
+    pairs.row(done.end).tail(rest.size()) = v;
+    pairs.row(done.end + 1).tail(rest.size()) = w;
+    swapped.row(done.end).tail(rest.size()) = -w;
+    swapped.row(done.end + 1).tail(rest.size()) = -v;
+  }
+  const Range rest{panel.end, n};
+  multiply_add(target(a_).block(rest, rest), view(swapped).col_range(rest).transposed(),
+               view(pairs).col_range(rest), Fill::kUpper);
+}
+
+// A block of reflectors, as the rows of V, multiplies to I - V' S V with S upper triangular
+// (Schreiber and Van Loan, 1989).
+void Tridiagonal::transform_back(Matrix& rows) const {
+  const Index n = a_.rows(), step = rows.rows() < kBackBlock ? kPanel : kBackBlock;
+  for (Index begin = (n - 2) / step * step; begin >= 0; begin -= step) {
+    const Index count = std::min(step, n - 1 - begin), width = n - 1 - begin;
+    const Matrix v = a_.block(begin, begin + 1, count, width).triangularView<Eigen::Upper>();
+    const Matrix overlaps = gram(view(v).transposed());
+    Matrix s = Matrix::Zero(count, count);  // Transposed and negated.
+    for (Index i = 0; i < count; ++i) {
+      const double tau = taus_[begin + i];
+      for (Index l = 0; l < i; ++l) s.row(i).head(i) -= tau * overlaps(i, l) * s.row(l).head(i);
+      s(i, i) = -tau;
+    }
+    const Strided<double> tail = target(rows).col_range({begin + 1, n});
+    const Matrix along = multiply(view(multiply(tail.read_only(), view(v).transposed())), view(s));
+    multiply_add(tail, view(along), view(v));
+  }
+}
+
+}  // namespace pyprep
