@@ -128,15 +128,16 @@ void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
 
 // Eigen's matrix-vector products walk across memory when rows are short, and reach half the speed
 // of these two, which read Count lines from start to end.
-template <int Count>
-void add_dots(Strided<double> y, View a, const double* x) {
+template <int Count, class T>
+void add_dots(Strided<double> y, Strided<const T> a, const double* x) {
   constexpr int kStep = kWidth<double>;
   Packet<double> sums[Count];
   unroll<Count>([&](auto i) { sums[i] = simd::broadcast(0.0); });
   Index j = 0;
   for (; j + kStep <= a.cols; j += kStep) {
     const Packet<double> right = simd::load(x + j);
-    unroll<Count>([&](auto i) { sums[i] = simd::pmadd(simd::load(a.row(i) + j), right, sums[i]); });
+    unroll<Count>(
+        [&](auto i) { sums[i] = simd::pmadd(simd::load_wide(a.row(i) + j), right, sums[i]); });
     if (a.row_stride <= kShortRow) {
       unroll<Count * kStep / 8>(
           [&](auto u) { simd::prefetch(a.data + kAhead + j * Count + 8 * u); });
@@ -149,11 +150,11 @@ void add_dots(Strided<double> y, View a, const double* x) {
   });
 }
 
-template <int Count>
-void add_multiples(double* PYPREP_RESTRICT y, View a, View x) {
+template <int Count, class T>
+void add_multiples(double* PYPREP_RESTRICT y, Strided<const T> a, View x) {
   double factors[Count];
   unroll<Count>([&](auto j) { factors[j] = x(j, 0); });
-  const double* PYPREP_RESTRICT first = a.data;
+  const T* PYPREP_RESTRICT first = a.data;
   const Index stride = a.col_stride;
   for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8)
     simd::prefetch(first + kAhead + i);
@@ -165,7 +166,8 @@ void add_multiples(double* PYPREP_RESTRICT y, View a, View x) {
 }
 
 // y += a x, where a has a unit stride and so has the vector that runs along it. Otherwise false.
-bool multiply_vector(Strided<double> y, View a, View x) {
+template <class T>
+bool multiply_vector(Strided<double> y, Strided<const T> a, View x) {
   Index done = 0;
   const auto in_groups = [&](Index lines, auto&& run) {
     for (; done + 8 <= lines; done += 8) run(std::integral_constant<int, 8>{});
@@ -299,6 +301,13 @@ void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b, Fil
 
 template void multiply_add(Strided<double>, Strided<const float>, Strided<const float>, Fill);
 template void multiply_add(Strided<double>, View, View, Fill);
+
+void multiply_add(Strided<double> y, Strided<const float> a, View x) {
+  if (multiply_vector(y, a, x)) return;
+  for (Index i = 0; i < a.rows; ++i) {
+    for (Index j = 0; j < a.cols; ++j) y(i, 0) += a(i, j) * x(j, 0);
+  }
+}
 
 template <class T>
 MatrixOf<T> pad_columns(View b) {

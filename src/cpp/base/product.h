@@ -20,6 +20,9 @@ template <class T>
 void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b,
                   Fill fill = Fill::kFull);
 
+// y += a x for one column x, in float64 and on one thread.
+void multiply_add(Strided<double> y, Strided<const float> a, View x);
+
 // A copy of b with zero columns added, which multiply_add can read without packing it. For a right
 // operand that is used many times; its columns beyond those of c are ignored.
 template <class T>

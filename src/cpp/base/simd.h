@@ -28,6 +28,23 @@ EIGEN_ALWAYS_INLINE Packet<T> load(const T* from) {
 }
 
 template <class T>
+EIGEN_ALWAYS_INLINE Packet<double> load_wide(const T* from) {
+  if constexpr (std::is_same_v<T, double>) {
+    return load(from);
+  } else {
+#if defined(EIGEN_VECTORIZE_AVX512)
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif defined(EIGEN_VECTORIZE_AVX)
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#else
+    double wide[kWidth<double>];
+    std::copy_n(from, kWidth<double>, wide);
+    return load<double>(wide);
+#endif
+  }
+}
+
+template <class T>
 EIGEN_ALWAYS_INLINE Packet<T> broadcast(T value) {
   return Eigen::internal::pset1<Packet<T>>(value);
 }
@@ -51,6 +68,30 @@ EIGEN_ALWAYS_INLINE void unroll(Body&& body, std::integer_sequence<int, I...>) {
 template <int N, class Body>
 EIGEN_ALWAYS_INLINE void unroll(Body&& body) {
   unroll(body, std::make_integer_sequence<int, N>{});
+}
+
+// Calls body(width), with a compile-time width if it is small, so that short loops unroll.
+template <class Body>
+void with_width(Index width, Body&& body) {
+  constexpr int kLeast = 3, kCount = 5;
+  unroll<kCount>([&](auto i) {
+    if (width == kLeast + i) body(std::integral_constant<Index, kLeast + decltype(i)::value>{});
+  });
+  if (width < kLeast || width >= kLeast + kCount) body(width);
+}
+
+// An array of such a width.
+template <class T, class Width>
+auto short_row(T* data, Width width) {
+  constexpr int kSize = [] {
+    if constexpr (std::is_integral_v<Width>) {
+      return int{Eigen::Dynamic};
+    } else {
+      return int{Width::value};
+    }
+  }();
+  using Row = Eigen::Array<double, kSize, 1>;
+  return Eigen::Map<std::conditional_t<std::is_const_v<T>, const Row, Row>>(data, Index{width});
 }
 
 }  // namespace pyprep::simd

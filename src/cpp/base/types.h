@@ -121,7 +121,12 @@ void add_column_sums(const Dense& m, double* sums) {
     *sums += flat(m).sum();
     return;
   }
-  for (Index i = 0; i < m.rows(); ++i) Eigen::Map<Eigen::RowVectorXd>(sums, m.cols()) += m.row(i);
+  // Eight rows at a time, as one long row.
+  const Index k = m.cols(), whole = m.rows() / 8;
+  Array lanes = Array::Zero(8 * k);
+  for (Index i = 0; i < whole; ++i) lanes += flat(m).segment(i * 8 * k, 8 * k);
+  lanes.head(m.rows() % 8 * k) += flat(m).tail(m.rows() % 8 * k);
+  for (Index i = 0; i < 8; ++i) Eigen::Map<Array>(sums, k) += lanes.segment(i * k, k);
 }
 
 }  // namespace pyprep

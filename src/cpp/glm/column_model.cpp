@@ -167,7 +167,13 @@ class ColumnModel final : public Quadratic {
     const double* weighted = &weighted_(k, 0);
     auto coupling = coupling_.row(c);
     double own = 0, square = 0;
-    if (several_) {
+    if (several_ && x.values) {
+      const Array negated = -x.dense() * Values(weighted, x.size);
+      const Array curved = negated * (Values(&probabilities_(k, 0), x.size) - 1);
+      multiply_add(target(coupling).transposed(), view(probabilities_), view(negated));
+      own = curved.sum();
+      square = (curved * x.dense()).sum();
+    } else if (several_) {
       x.each([&](Index i, double value) {
         const double curvature = weighted[i] * (1 - state(i, k));
         coupling -= value * weighted[i] * state.row(i);

@@ -37,7 +37,11 @@ class Solver {
     while (result_.sweeps < options_.max_sweeps) {
       check_interrupt();
       shuffle(all);
-      const bool settled = slow(sweep(all));
+      const Vector before = x_;
+      bool settled = slow(sweep(all));
+      result_.hidden = hidden_gain(before);
+      if (decisive() && result_.sweeps < options_.patience)
+        settled &= result_.hidden <= options_.negligible;
       Indices active;
       std::copy_if(all.begin(), all.end(), std::back_inserter(active),
                    [&](Index c) { return is_active(c); });
@@ -75,6 +79,20 @@ class Solver {
     if (model_.matrix()) return rest <= enough;
     return (decisive() ? 2 : 1) * rest <=
            std::max(enough, result_.sweeps > 8 ? options_.negligible : 0);
+  }
+
+  // In a flat valley a slope too small to move one weight can carry two a long way: as far as the
+  // L2 penalty lets them, or, if the L1 penalty outweighs it, until one of them reaches zero.
+  double hidden_gain(const Vector& before) const {
+    const double largest = x_.lpNorm<Eigen::Infinity>();
+    double most = 0;
+    for (Index c = 0; c < x_.size() - options_.intercepts; ++c) {
+      const double slope = std::abs(x_[c] - before[c]) * (diagonal_[c] + penalty_.l2[c]);
+      if (slope == 0) continue;
+      const double by_l2 = slope * slope / (2 * penalty_.l2[c]);
+      most = std::max(most, 2 * slope < penalty_.l1[c] ? std::min(by_l2, slope * largest) : by_l2);
+    }
+    return most;
   }
 
   double slope(Index c) const { return gradient_[c] + model_.slope(c); }

@@ -13,6 +13,8 @@ struct DescentOptions {
   // A total gain below this may end the whole fit, and is checked with more care.
   double decisive_gain = 0;
   Index max_sweeps = 1000;
+  Index intercepts = 0;     // How many of the last coordinates are intercepts.
+  Index patience = 0;       // Sweeps to spend on bringing `hidden` down to `negligible` when it is.
   double rounding = 1e-13;  // Relative error of a formed Hessian.
 };
 
@@ -21,6 +23,8 @@ struct Descent {
   double gain = 0;  // By how much the model fell.
   Index sweeps = 0;
   bool accurate = false;
+  // What the last sweep may have missed along nearly collinear columns.
+  double hidden = kInfinity;
   double least_pivot = 1;  // Of the Hessian on the non-zero weights, if it was factored.
 };
 

@@ -184,7 +184,7 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
   const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
                      options.factors.size() == 0 && options.start.size() == 0 &&
                      x.cols > 2 * x.rows;
-  if (!plain || x.rows > 150 * loss.outputs * length(options.path) + 450 || x.rows > 4000)
+  if (!plain || x.rows > 150 * loss.outputs * length(options.path) + 900 || x.rows > 4000)
     return {};
   // Rounding in XX' must be far below the penalty.
   const double trace = moments[0].weight * column_spread(moments, centers(options)).square().sum();
@@ -193,10 +193,9 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
   }
   const Design design = Design::standardized(x, moments, centers(options), Array::Ones(x.cols));
   const Cholesky cholesky(design.gram<double>(true), 1e-14);
-  const Matrix inverse = cholesky.inverse_factor();
   const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
   const auto widen = [&](const Matrix& models) {
-    const Matrix by_row = multiply(view(inverse), view(models.leftCols(x.rows)).transposed());
+    const Matrix by_row = cholesky.solve_factor(models.leftCols(x.rows).transpose());
     Matrix wide = allocate(models.rows(), x.cols + 1, "the coefficient path");
     wide.leftCols(x.cols) = design.transposed_times(view(by_row)).transpose();
     wide.rightCols(1) = models.rightCols(1) - wide.leftCols(x.cols) * design.map().shift.matrix();

@@ -86,10 +86,14 @@ void Loss::apply_curvature(Range rows, const double* state, MatrixMap v) const {
     flat(v) *= flat(p);
     return;
   }
-  for (Index i = 0; i < v.rows(); ++i) {
-    const double mean = p.row(i).dot(v.row(i));
-    v.row(i).array() = weight(rows.begin + i) * p.row(i).array() * (v.row(i).array() - mean);
-  }
+  simd::with_width(outputs, [&](auto classes) {
+    for (Index i = 0; i < v.rows(); ++i) {
+      const auto row = simd::short_row(state + i * classes, classes);
+      auto values = simd::short_row(&v(i, 0), classes);
+      const double mean = (row * values).sum();
+      values = weight(rows.begin + i) * row * (values - mean);
+    }
+  });
 }
 
 Vector Loss::target_summary(Index rows) const {

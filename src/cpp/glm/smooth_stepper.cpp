@@ -43,8 +43,8 @@ class SmoothStepper final : public Stepper {
                hessian_cost(objective.rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
     const Index block = coupled_ ? all : size_;
     const double allowance = std::max(8e6, 0.05 * volume(objective.rows, size_));
-    can_factor_ = costs_.remote || ((size_ <= objective.rows || size_ <= 256) && block <= 4096 &&
-                                    volume(block, all) <= 2 * allowance);
+    can_factor_ = costs_.remote || ((size_ <= objective.rows + 1 || size_ <= 256) &&
+                                    block <= 4096 && volume(block, all) <= 2 * allowance);
     // As many rows as a pass would pay for, and enough to be of use.
     fidelity_.float32 = !costs_.exact && hessian_cost(objective.rows, block, {}) > 200e3;
     const double row_cost = hessian_cost(1, block, {kInfinity, fidelity_.float32}) * blocks();
@@ -115,6 +115,9 @@ class SmoothStepper final : public Stepper {
     }
     const double spent = volume(std::max<Index>(iterations - 1, 0)) * costs_.pass;
     wasted_ += spent;
+    last_spent_ = spent;
+    digits_left_ = std::log10(std::max(step.gain, 1e-300) /
+                              std::max(request.decisive_gain, 1e-20 * request.objective));
     if (drift_ == 0 && !factors_.empty() && spent > 2 * build_cost()) improve();
     step.loss_slope = flat(gradient).matrix().dot(step.values);
     return step;
@@ -145,9 +148,12 @@ class SmoothStepper final : public Stepper {
     if (!can_factor_) return false;
     const bool cheap = build_cost() < 2 * costs_.pass + 100e3;
     if (costs_.exact) return true;
-    if (factors_.empty()) return cheap || wasted_ > 0.4 * build_cost();
+    // Newton steps gain about two digits each, and a factor does not save them their first passes.
+    const double steps_left = std::max(1.0, digits_left_ / 2);
+    const bool repays = steps_left * (last_spent_ - costs_.pass) > 0.7 * build_cost();
+    if (factors_.empty()) return cheap || (repays && wasted_ > 0.4 * build_cost());
     if (stale_ || (build_cost() < 100e3 && drift_ > 0)) return true;
-    return drift_ > 0.1 ? cheap || wasted_ > 0.7 * build_cost()
+    return drift_ > 0.1 ? cheap || (repays && wasted_ > 0.7 * build_cost())
                         : wasted_ > 1.5 * build_cost() && drift_ > 0;
   }
 
@@ -259,6 +265,7 @@ class SmoothStepper final : public Stepper {
   Vector curvature_;
   double drift_ = 0;   // Since the factors were built.
   double wasted_ = 0;  // Nanoseconds of passes that an exact factor would have saved since then.
+  double last_spent_ = 0, digits_left_ = 0;  // Of the last step.
   bool stale_ = false, damped_ = false;
 };
 

@@ -37,6 +37,8 @@ class SparseStepper final : public Stepper {
     DescentOptions options;
     options.decisive_gain = complete ? request.decisive_gain : 0;
     const double closeness = last_gain_ > 0 ? std::sqrt(last_gain_ / request.objective) : 1;
+    options.intercepts =
+        set_.end() - std::lower_bound(set_.begin(), set_.end(), objective_.features * outputs_);
     options.negligible = request.allowed_excess / 2;
     options.accuracy = std::clamp(closeness, 0.01, 0.1);
     const Descent descent = descend(gradient, weights, request, options);
@@ -214,21 +216,26 @@ class SparseStepper final : public Stepper {
       for (Index c = 0; outputs_ > 1 && c < length(set_); ++c) groups.push_back(set_[c] % outputs_);
       options.max_sweeps = static_cast<Index>(std::min(4 * sweeps_, 2000.0));
       if (objective_.family == Family::kSquared) options.accuracy /= 4;
+      const bool formable = worth_forming(60);
+      options.patience = formable ? 20 : 0;
       const auto model = objective_.column_model(set_);
       const Descent descent =
           coordinate_descent(*model, gradient, weights, penalty, groups, options);
       sweeps_ = std::max(sweeps_, volume(descent.sweeps));
       // Only a direct solve is sure to see nearly collinear columns, so it gets the last word.
-      if (descent.gain > options.decisive_gain || !worth_forming(40)) return descent;
+      if (descent.gain > options.decisive_gain || !formable ||
+          descent.hidden <= 2 * options.negligible)
+        return descent;
     }
+    options.patience = 0;
     form_hessian();
     // An exact Hessian deserves an exact solve.
     if (built_with_.rows == kInfinity) options.accuracy *= length(set_) <= 64 ? 1e-4 : 0.1;
     options.rounding = damping_for(built_with_);
     FormedQuadratic model(hessian_);
     const Descent descent = coordinate_descent(model, gradient, weights, penalty, {}, options);
-    if (!built_with_.float32 || descent.least_pivot >= kLeastFloat32Pivot ||
-        descent.gain > options.decisive_gain) {
+    if (!built_with_.float32 || descent.hidden <= options.negligible ||
+        descent.least_pivot >= kLeastFloat32Pivot || descent.gain > options.decisive_gain) {
       return descent;
     }
     float32_ = false;

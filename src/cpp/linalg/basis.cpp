@@ -46,7 +46,7 @@ void orthonormalize(Matrix& w, View basis, bool projected) {
       continue;
     }
     const Cholesky cholesky(products);
-    w = multiply(view(w), view(cholesky.inverse_factor()));
+    w = multiply(view(w), view(cholesky.solve_factor(Matrix::Identity(w.cols(), w.cols()))));
     const double amplification = (1 + removed / kept).sqrt().maxCoeff();
     if (cholesky.least_pivot() > 1e-2 * amplification) return;
   }

@@ -76,12 +76,10 @@ Vector Cholesky::solve(const Vector& b) const {
 Matrix Cholesky::solve(const Matrix& b) const {
   Matrix x = scale_.matrix().asDiagonal() * b;
   solve_triangular(upper_, true, x);
-  solve_triangular(upper_, false, x);
-  return scale_.matrix().asDiagonal() * x;
+  return solve_factor(std::move(x));
 }
 
-Matrix Cholesky::inverse_factor() const {
-  Matrix x = Matrix::Identity(upper_.rows(), upper_.cols());
+Matrix Cholesky::solve_factor(Matrix x) const {
   solve_triangular(upper_, false, x);
   return scale_.matrix().asDiagonal() * x;
 }

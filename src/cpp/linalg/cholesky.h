@@ -21,7 +21,7 @@ class Cholesky {
   Matrix factor() const;
   Vector solve(const Vector& b) const;
   Matrix solve(const Matrix& b) const;
-  Matrix inverse_factor() const;
+  Matrix solve_factor(Matrix b) const;  // inverse(R) b
 
  private:
   bool factorize();

@@ -111,7 +111,7 @@ void Design::map_transposed(Matrix& product, const Vector& sums) const {
   });
 }
 
-template <class T>
+template <class S, class T>
 void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool mapped,
                            const Sink& sink) const {
   const Index outer = transposed ? cols() : rows(), inner = transposed ? rows() : cols();
@@ -122,7 +122,7 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   const Index inner_step = inner_contiguous ? run : across;
   const Index outer_step =
       inner_contiguous ? across : std::min<Index>(run, std::max<Index>(256, kBlockSize / inner));
-  const auto add = [&](BlockReader<T>& reader, Range some, Range inner_range, MatrixMap out) {
+  const auto add = [&](BlockReader<S>& reader, Range some, Range inner_range, MatrixMap out) {
     inner_range.in_steps(inner_step, [&](Range part) {
       const auto tile = transposed ? reader.read(part, some).transposed() : reader.read(some, part);
       multiply_add(target(out), tile, v.row_range(part));
@@ -133,7 +133,7 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   const Partition by_outer(outer, entry_cost * volume(inner) + volume(k), 0, outer_step);
   if (by_outer.count() >= 16 || outer >= inner) {
     return for_ranges(by_outer, [&](Range task) {
-      BlockReader<T> reader(x_, map);
+      BlockReader<S> reader(x_, map);
       Matrix buffer(std::min(outer_step, task.size()), k);
       task.in_steps(outer_step, [&](Range some) {
         auto block = rows_of(buffer, {0, some.size()});
@@ -145,7 +145,7 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   }
   const Partition by_inner(inner, entry_cost * volume(outer), volume(outer, k), inner_step);
   Matrix total = sum_ranges(by_inner, [&](Range task) {
-    BlockReader<T> reader(x_, map);
+    BlockReader<S> reader(x_, map);
     Matrix part = Matrix::Zero(outer, k);
     Range{0, outer}.in_steps(inner_contiguous ? outer_step : run,
                              [&](Range some) { add(reader, some, task, rows_of(part, some)); });
@@ -180,8 +180,10 @@ void Design::times(View v, const Sink& sink) const {
         });
       });
     }
+    if (reads_float32(k))
+      return tiled_product<float>(false, view(factor.weights), k, false, finish);
   }
-  tiled_product(false, view(factor.weights), k, factor.constant.size() == 0, finish);
+  tiled_product<T>(false, view(factor.weights), k, factor.constant.size() == 0, finish);
 }
 
 template void Design::times<float>(View, const Sink&) const;
@@ -205,8 +207,9 @@ Matrix Design::transposed_times(View u) const {
     out = sparse_product(x_, true, u);
   } else {
     out = allocate(cols(), u.cols, "a matrix product");
-    tiled_product(true, u, u.cols, !implicit_,
-                  [&](Range cols, MatrixMap block) { rows_of(out, cols) = block; });
+    const Sink keep = [&](Range cols, MatrixMap block) { rows_of(out, cols) = block; };
+    reads_float32(u.cols) ? tiled_product<float>(true, u, 1, false, keep)
+                          : tiled_product<double>(true, u, u.cols, !implicit_, keep);
   }
   if (implicit_) map_transposed(out, column_sums(u));
   return out;
@@ -237,12 +240,13 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
   const Index back_rows = send_back ? p : 0;
   const Partition parts(rows(), round_trip_cost(k) / volume(rows()),
                         volume(back_rows, k) + volume(sum_count), step);
-  RoundTrip total = sum_ranges(parts, [&](Range task) {
+  const auto run = [&](auto source, Range task) {
+    using S = decltype(source);
     RoundTrip part{Matrix::Zero(back_rows + 1, k), Vector::Zero(sum_count)};
-    BlockReader<double> reader(x_, implicit_ ? nullptr : &map_);
+    BlockReader<S> reader(x_, implicit_ ? nullptr : &map_);
     Matrix buffer(std::min(step, task.size()), k);
     task.in_steps(step, [&](Range some) {
-      const View tile = csr ? View{} : reader.read(some, {0, p});
+      const auto tile = csr ? Strided<const S>{} : reader.read(some, {0, p});
       auto block = rows_of(buffer, {0, some.size()});
       if (csr) {
         gather_product(x_.compressed, some, view(factor.weights), block);
@@ -263,7 +267,10 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
       add_column_sums(block, &part.product(p, 0));
     });
     return part;
-  });
+  };
+  const bool float32 = reads_float32(k);
+  RoundTrip total = sum_ranges(
+      parts, [&](Range task) { return float32 ? run(float{}, task) : run(double{}, task); });
   const Vector sums = total.product.row(back_rows);
   total.product.conservativeResize(back_rows, k);
   if (implicit_) map_transposed(total.product, sums);

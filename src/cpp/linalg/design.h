@@ -67,9 +67,13 @@ class Design {
 
   template <class T>
   Factor<T> right_factor(View v) const;
-  template <class T>
+  // Tiles of X are read as S.
+  template <class S, class T>
   void tiled_product(bool transposed, Strided<const T> v, Index k, bool mapped,
                      const Sink& sink) const;
+  bool reads_float32(Index k) const {
+    return k == 1 && (implicit_ || map_.empty()) && x_.all_float32();
+  }
   void scale_rows(Range rows, MatrixMap block) const;
   void map_transposed(Matrix& product, const Vector& column_sums) const;
 

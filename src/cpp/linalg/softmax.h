@@ -1,7 +1,7 @@
 // The logistic and softmax functions, accurate in both tails.
 #pragma once
 
-#include "base/types.h"
+#include "base/simd.h"
 
 namespace pyprep {
 
@@ -12,7 +12,8 @@ auto log_one_plus(const X& x) {
   return (1 + x).log() + (x - ((1 + x) - 1)) / (1 + x);
 }
 
-inline Index argmax(const double* z, Index count) {
+template <class Count>
+Index argmax(const double* z, Count count) {
   Index best = 0;
   double highest = z[0];
   for (Index k = 1; k < count; ++k) {
@@ -32,21 +33,23 @@ struct Softmax {
   // `depth` below the largest count as that far, which keeps denormal numbers out.
   Softmax(MatrixMap logits, MatrixMap out, double depth = kInfinity)
       : top(logits.rows()), rest(logits.rows()) {
-    const Index classes = logits.cols();
-    for (Index i = 0; i < logits.rows(); ++i) {
-      double* z = &logits(i, 0);
-      top[i] = argmax(z, classes);
-      const double largest = z[top[i]];
-      for (Index k = 0; k < classes; ++k) z[k] -= largest;
-    }
-    flat(out) = flat(logits).max(-depth).exp();
-    for (Index i = 0; i < out.rows(); ++i) out(i, top[i]) = 0;
-    for (Index i = 0; i < out.rows(); ++i) rest[i] = out.row(i).sum();
-    const Array share = (1 + rest).inverse();
-    for (Index i = 0; i < out.rows(); ++i) {
-      out.row(i) *= share[i];
-      out(i, top[i]) = share[i];
-    }
+    simd::with_width(logits.cols(), [&](auto classes) {
+      const Index n = logits.rows();
+      for (Index i = 0; i < n; ++i) {
+        double* z = logits.data() + i * classes;
+        top[i] = argmax(z, classes);
+        const double largest = z[top[i]];
+        for (Index k = 0; k < classes; ++k) z[k] -= largest;
+      }
+      flat(out) = flat(logits).max(-depth).exp();
+      for (Index i = 0; i < n; ++i) out(i, top[i]) = 0;
+      for (Index i = 0; i < n; ++i) rest[i] = simd::short_row(&out(i, 0), classes).sum();
+      const Array share = (1 + rest).inverse();
+      for (Index i = 0; i < n; ++i) {
+        simd::short_row(&out(i, 0), classes) *= share[i];
+        out(i, top[i]) = share[i];
+      }
+    });
   }
 };
 
