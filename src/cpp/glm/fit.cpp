@@ -177,20 +177,34 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
   return path;
 }
 
-// With a plain L2 penalty the optimum lies in the span of the rows. If XX' = LL', the n x n table L
-// has the same margins and penalties there, so a wide problem is solved on it instead.
-std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
-                                    const FitOptions& options) {
+Path fit_directly(const Table& x, const Moments& moments, const Loss& loss,
+                  const FitOptions& options, bool outliers) {
+  const Coordinates coordinates(moments, options);
+  LocalObjective objective(Design::standardized(x, moments, centers(options), coordinates.scale()),
+                           loss, coordinates.intercept(), outliers);
+  return solve_path(objective, coordinates, loss.null_intercepts(loss.target_summary(x.rows)),
+                    options);
+}
+
+bool suits_row_span(const Table& x, const Moments& moments, const Loss& loss,
+                    const FitOptions& options) {
   const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
                      options.factors.size() == 0 && options.start.size() == 0 &&
                      x.cols > 2 * x.rows;
   if (!plain || x.rows > 150 * loss.outputs * length(options.path) + 900 || x.rows > 4000)
-    return {};
+    return false;
   // Rounding in XX' must be far below the penalty.
   const double trace = moments[0].weight * column_spread(moments, centers(options)).square().sum();
   for (const Strength& strength : options.path) {
-    if (strength.l1 > 0 || !(trace > 1e-200 && kEpsilon * trace < 1e-5 * strength.l2)) return {};
+    if (strength.l1 > 0 || !(trace > 1e-200 && kEpsilon * trace < 1e-5 * strength.l2)) return false;
   }
+  return true;
+}
+
+// With a plain L2 penalty the optimum lies in the span of the rows. If XX' = LL', the n x n table L
+// has the same margins and penalties there, so a wide problem is solved on it instead.
+Path fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
+                     const FitOptions& options, bool outliers) {
   const Design design = Design::standardized(x, moments, centers(options), Array::Ones(x.cols));
   const Cholesky cholesky(design.gram<double>(true), 1e-14);
   const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
@@ -207,7 +221,9 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
       return options.monitor(summary, [&] { return widen(model()); });
     };
   }
-  Path path = fit_path(small, column_moments(small, loss.weights, Missing::kRefuse), loss, inner);
+  Moments own = column_moments(small, loss.weights, Missing::kRefuse);
+  if (outliers) describe_bulk(small, own);
+  Path path = fit_directly(small, own, loss, inner, outliers);
   path.models = widen(path.models);
   return path;
 }
@@ -215,13 +231,13 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
 }  // namespace
 
 Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOptions& options) {
-  if (auto path = fit_in_row_span(x, moments, loss, options)) return std::move(*path);
-  const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, moments);
-  const Coordinates coordinates(moments, options);
-  LocalObjective objective(Design::standardized(x, moments, centers(options), coordinates.scale()),
-                           loss, coordinates.intercept(), outliers);
-  return solve_path(objective, coordinates, loss.null_intercepts(loss.target_summary(x.rows)),
-                    options);
+  const bool logistic = loss.family == Family::kLogistic;
+  if (!suits_row_span(x, moments, loss, options)) {
+    const bool outliers = logistic && describe_bulk(x, moments);
+    return fit_directly(x, moments, loss, options, outliers);
+  }
+  Moments bulk = moments;
+  return fit_in_row_span(x, moments, loss, options, logistic && describe_bulk(x, bulk));
 }
 
 Path fit_remote_path(Index rows, const Moments& moments, const Vector& class_weights,

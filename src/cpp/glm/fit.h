@@ -1,8 +1,6 @@
 // Fitting penalised linear models, in the units of the user's data.
 #pragma once
 
-#include <optional>
-
 #include "glm/newton.h"
 #include "glm/remote_objective.h"
 #include "linalg/design.h"
