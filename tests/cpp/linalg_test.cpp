@@ -33,7 +33,8 @@ TEST_F(Linalg, CholeskyFactorsAndSolves) {
     EXPECT_GT(cholesky.least_pivot(), 0);
     EXPECT_TRUE(close(cross_product(cholesky.factor()), a, 1e-11));
     EXPECT_TRUE(close(product(a, cholesky.solve(b)), b, 1e-11));
-    EXPECT_TRUE(close(product(cholesky.factor(), cholesky.inverse_factor()), identity(n), 1e-11));
+    EXPECT_TRUE(
+        close(product(cholesky.factor(), cholesky.solve_factor(identity(n))), identity(n), 1e-11));
     const Vector column = b.col(0);
     EXPECT_TRUE(close(product(a, copy_of(view(cholesky.solve(column)))), b.col(0), 1e-11));
   }
