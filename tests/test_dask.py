@@ -410,3 +410,13 @@ def test_worker_lost_in_mid_fit(client, tmp_path):
     assert_same_model(model, logistic().fit(X, THREE, WEIGHTS), 1e-6)
     client.wait_for_workers(2, timeout=120)
     assert set(client.run(os.getpid).values()) != before
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 1])
+@pytest.mark.parametrize("row", [0, -1])
+def test_logistic_with_an_outlier(row, l1_ratio):
+    coded = X.copy()
+    coded[row, 0] = 1e9
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(chunked(coded), TWO)
+    expected = logistic(l1_ratio=l1_ratio).fit(coded, TWO)
+    assert_allclose(model.coef_, expected.coef_, atol=1e-4)

@@ -262,3 +262,44 @@ def test_invariances(seed, classes, l1_ratio, cols):
         results.append(probabilities(X * unit, y, counts, seen * unit, C))
     for result in results:
         assert_allclose(result, expected, atol=1e-6)
+
+
+def with_sentinel(classes, seed, code=1e9):
+    """One row holds a code for "unknown", in a column that matters to the others."""
+    X, y = classification(200, 4, classes, seed=seed)
+    X[seed, 0] = code
+    return X, y
+
+
+@each_penalty
+@each_family
+@pytest.mark.parametrize("form", [np.asarray, as_sparse])
+@pytest.mark.parametrize("seed", range(4))
+def test_outlier_does_not_freeze_its_column(seed, form, classes, l1_ratio):
+    X, y = with_sentinel(classes, seed)
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(form(X), y)
+    reached = Logistic(X, y, 1, l1_ratio).value(model.coef_, model.intercept_)
+    # Where the row is fitted well, a mild outlier gives an easy rival to beat.
+    mild = with_sentinel(classes, seed, code=300)[0]
+    easy = LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(mild, y)
+    rival = Logistic(X, y, 1, l1_ratio).value(easy.coef_, easy.intercept_)
+    assert reached <= rival * (1 + 1e-6)
+    tight = LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(X, y)
+    best = Logistic(X, y, 1, l1_ratio).value(tight.coef_, tight.intercept_)
+    assert reached <= best * (1 + 1e-6)
+
+
+@each_penalty
+@each_family
+@pytest.mark.parametrize("shape", [(1500, 40), (200, 150), (3000, 300)])
+def test_signal_in_the_difference_of_two_large_columns(shape, classes, l1_ratio):
+    X, y = classification(*shape, classes)
+    X[:, 1] *= 1e5
+    X[:, 0] += X[:, 1]
+    objective = Logistic(X, y, 1, l1_ratio)
+    model, tight = (
+        LogisticRegression(l1_ratio=l1_ratio, **more).fit(X, y) for more in ({}, TIGHT)
+    )
+    best = objective.value(tight.coef_, tight.intercept_)
+    assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
+    assert np.abs(tight.coef_[:, 0]).max() > 0.01

@@ -82,10 +82,11 @@ def evaluate_rows(
 ) -> Array: ...
 def fit_remote_path(
     rows: int,
+    some_rows: CoreTable,
     moments: Array,
     class_weights: Array,
     options: Options,
-    evaluate: Callable[[Array, Array], Array],
+    evaluate: Callable[[Array, Array, Array], Array],
 ) -> _Path: ...
 def ridge(
     x: CoreTable,

@@ -117,8 +117,9 @@ void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
       const auto from = m.col_range(some);
       Index k = 0;
       if (some.size() == kWidth<T> && m.row_stride == 1) k = transpose_columns<Width>(from, to);
-      for (; some.size() == kWidth<T> && m.col_stride == 1 && k < m.rows; ++k)
+      for (; some.size() == kWidth<T> && m.col_stride == 1 && k < m.rows; ++k) {
         simd::store(to + k * Width, simd::load(from.row(k)));
+      }
       for (Index j = 0; j < some.size(); ++j) {
         for (Index rest = k; rest < m.rows; ++rest) to[rest * Width + j] = from(rest, j);
       }
@@ -156,8 +157,9 @@ void add_multiples(double* PYPREP_RESTRICT y, Strided<const T> a, View x) {
   unroll<Count>([&](auto j) { factors[j] = x(j, 0); });
   const T* PYPREP_RESTRICT first = a.data;
   const Index stride = a.col_stride;
-  for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8)
+  for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8) {
     simd::prefetch(first + kAhead + i);
+  }
   for (Index i = 0; i < a.rows; ++i) {
     double sums[2] = {y[i], 0};
     unroll<Count>([&](auto j) { sums[j % 2] += factors[j] * first[j * stride + i]; });
@@ -198,16 +200,18 @@ void multiply_narrow(Strided<double> c, Strided<const T> a, Strided<const T> b) 
     for (Index j = 0; j < c.cols; ++j) {
       for (Index k = 0; k < a.cols; ++k) {
         const T factor = b(k, j), *PYPREP_RESTRICT column = a.col(k) + rows.begin;
-        for (Index i = 0; i < count; ++i)
+        for (Index i = 0; i < count; ++i) {
           sums[j][i] = (k > 0 ? sums[j][i] : 0) + factor * column[i];
+        }
       }
     }
     unroll<4>([&](auto last) {
       if (c.cols != last + 1) return;
       const auto add = [&](auto stride) {
         double* PYPREP_RESTRICT out = c.row(rows.begin);
-        for (Index i = 0; i < count; ++i)
+        for (Index i = 0; i < count; ++i) {
           unroll<decltype(last)::value + 1>([&](auto j) { out[i * stride + j] += sums[j][i]; });
+        }
       };
       c.row_stride == c.cols ? add(std::integral_constant<Index, decltype(last)::value + 1>{})
                              : add(c.row_stride);
@@ -224,8 +228,9 @@ void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, 
         multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
       return;
   }
-  if (c.cols <= 4 && a.cols <= 12 && a.row_stride == 1 && c.rows >= 64)
+  if (c.cols <= 4 && a.cols <= 12 && a.row_stride == 1 && c.rows >= 64) {
     return multiply_narrow(c, a, b);
+  }
   // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
   const bool pack_b =
       b.col_stride != 1 || b.cols < round_up(c.cols, kWidth<T>) || b.row_stride > 4 * kPanel<T>;

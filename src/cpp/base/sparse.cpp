@@ -158,8 +158,9 @@ std::shared_ptr<Owned> transpose(const Compressed& m, const std::vector<Line>& l
             kept[size] = e;
             size += line_of[indices[e]] != count;
           }
-          for (Index s = 0; s < size; ++s)
+          for (Index s = 0; s < size; ++s) {
             use(i, kept[s], cursors[part][line_of[indices[kept[s]]]]);
+          }
         });
       }
     };

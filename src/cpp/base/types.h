@@ -106,6 +106,10 @@ inline MatrixMap rows_of(Matrix& m, Range rows) {
   return {m.data() + rows.begin * m.cols(), rows.size(), m.cols()};
 }
 
+inline Eigen::Map<const Matrix> rows_of(const Matrix& m, Range rows) {
+  return {m.data() + rows.begin * m.cols(), rows.size(), m.cols()};
+}
+
 inline void add_to_rows(MatrixMap m, const Eigen::RowVectorXd& row) {
   if (m.cols() == 1) {
     flat(m) += row[0];

@@ -26,15 +26,17 @@ DType dtype_of(const py::array& array) {
 py::array as_array(py::handle object, int dimensions) {
   if (!py::isinstance<py::array>(object)) throw py::type_error("Expected a NumPy array.");
   auto array = py::reinterpret_borrow<py::array>(object);
-  if (array.ndim() != dimensions)
+  if (array.ndim() != dimensions) {
     throw_shape("X", array, std::to_string(dimensions) + " dimensions");
+  }
   return array;
 }
 
 void add_group(Table& table, py::handle block) {
   const py::array array = as_array(block, 2);
-  if (!table.groups.empty() && array.shape(0) != table.rows)
+  if (!table.groups.empty() && array.shape(0) != table.rows) {
     throw_shape("X", array, "equal lengths");
+  }
   table.rows = array.shape(0);
   table.groups.push_back({static_cast<const char*>(array.data()), dtype_of(array),
                           Range{table.cols, table.cols + array.shape(1)}, array.strides(0),

@@ -99,20 +99,23 @@ py::array evaluate(py::handle x, py::handle moments, py::handle y, py::handle we
   });
 }
 
-py::tuple fit_remote(Index rows, py::handle summary, const py::array& class_weights,
-                     py::handle given, const py::function& evaluate_all) {
+py::tuple fit_remote(Index rows, py::handle some_rows, py::handle summary,
+                     const py::array& class_weights, py::handle given,
+                     const py::function& evaluate_all) {
   Arguments in;
-  const Moments moments = in.moments(summary);
+  const Sample sample = in.sample(some_rows, summary, py::none(), true);
+  const Moments& moments = sample.moments;
   const Vector totals = in.array(class_weights, class_weights.size(), "The class weights");
-  if (moments.empty() || totals.size() < 2) throw py::value_error("X or y is empty.");
+  if (totals.size() < 2) throw py::value_error("There must be at least two classes.");
   const FitOptions options =
       read_options(in, given, length(moments), totals.size() > 2 ? totals.size() : 1);
-  const auto round = [&](const Array& scale, const Matrix& point) {
+  const auto round = [&](const Moments& bulk, const Array& scale, const Matrix& point) {
     Evaluation e;
     with_gil([&] {
       Arguments reply;
       const Index size = point.size();
-      const py::object sums = evaluate_all(to_numpy(Vector(scale)), to_numpy(point));
+      const py::object sums =
+          evaluate_all(to_numpy(bulk), to_numpy(Vector(scale)), to_numpy(point));
       const double* v = reply.matrix(sums, 1, 2 + size + size * size, "The evaluation").data;
       e = {{v[0], v[1]},
            Eigen::Map<const Matrix>(v + 2, point.rows(), point.cols()),
@@ -121,7 +124,8 @@ py::tuple fit_remote(Index rows, py::handle summary, const py::array& class_weig
     return e;
   };
   Path path;
-  without_gil(kInfinity, [&] { path = fit_remote_path(rows, moments, totals, options, round); });
+  without_gil(kInfinity,
+              [&] { path = fit_remote_path(rows, sample.x, moments, totals, options, round); });
   return to_python(std::move(path));
 }
 
@@ -141,8 +145,8 @@ void bind_glm(py::module_& m) {
   m.def("fit_path", &fit, "x"_a, "moments"_a, "y"_a, "weights"_a, "classes"_a, "options"_a);
   m.def("evaluate_rows", &evaluate, "x"_a, "moments"_a, "y"_a, "weights"_a, "classes"_a,
         "options"_a, "scale"_a, "point"_a);
-  m.def("fit_remote_path", &fit_remote, "rows"_a, "moments"_a, "class_weights"_a, "options"_a,
-        "evaluate"_a);
+  m.def("fit_remote_path", &fit_remote, "rows"_a, "some_rows"_a, "moments"_a, "class_weights"_a,
+        "options"_a, "evaluate"_a);
   m.def("ridge", &ridge, "x"_a, "moments"_a, "y"_a, "weights"_a, py::kw_only(), "center"_a,
         "alphas"_a);
 }

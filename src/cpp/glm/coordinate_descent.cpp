@@ -40,8 +40,9 @@ class Solver {
       const Vector before = x_;
       bool settled = slow(sweep(all));
       result_.hidden = hidden_gain(before);
-      if (decisive() && result_.sweeps < options_.patience)
+      if (decisive() && result_.sweeps < options_.patience) {
         settled &= result_.hidden <= options_.negligible;
+      }
       Indices active;
       std::copy_if(all.begin(), all.end(), std::back_inserter(active),
                    [&](Index c) { return is_active(c); });
@@ -144,8 +145,9 @@ class Solver {
     double change = along() / 2;
     move(1);
     change += along() / 2;
-    for (Index a = 0; a < step.size(); ++a)
+    for (Index a = 0; a < step.size(); ++a) {
       change += penalty_.change(active[a], x_[active[a]], to[a]);
+    }
     if (!(change < 0)) return move(-1);
     x_(active) = to;
     result_.gain -= change;

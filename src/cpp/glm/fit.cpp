@@ -1,9 +1,11 @@
 #include "glm/fit.h"
 
 #include <numeric>
+#include <utility>
 
 #include "base/host.h"
 #include "base/product.h"
+#include "glm/coordinates.h"
 #include "glm/local_objective.h"
 #include "linalg/cholesky.h"
 #include "stats/outliers.h"
@@ -11,154 +13,57 @@
 namespace pyprep {
 namespace {
 
-bool centers(const FitOptions& options) {
-  return options.fit_intercept && options.intercept_scaling == 0;
+// The weights to start from, at which the objective is left.
+Matrix start_weights(Objective& objective, const Coordinates& coordinates,
+                     const Vector& null_intercepts, const FitOptions& options) {
+  const bool iterates = options.newton.max_iter > 0;
+  Matrix cold = allocate_zeros(objective.features + 1, objective.outputs, "the solver's vectors");
+  if (options.centers() && iterates) cold.bottomRows(1) = null_intercepts.transpose();
+  objective.move_to(cold);
+  if (options.start.size() == 0) return cold;
+
+  Matrix warm = coordinates.to_weights(options.start);
+  const Penalty penalty = coordinates.penalty(options.path[0]);
+  if (objective.outputs > 1 && penalty.smooth()) warm.colwise() -= Vector(warm.rowwise().mean());
+  const double cold_value = objective.totals().loss;
+  objective.move_to(warm);
+  // A start from other data can be far worse than none, and saturate every row.
+  if (objective.totals().loss + penalty.value(warm) <= 4 * cold_value || !iterates) return warm;
+  objective.move_to(cold);
+  return cold;
 }
 
-Array factors_of(const FitOptions& options, Index features) {
-  return options.factors.size() ? options.factors : Array(Array::Ones(features));
+// The length of step i of a path over that of the step before, in the logarithm of the strength; or
+// zero if the grid is too coarse there to extrapolate along.
+double step_ratio(const std::vector<Strength>& path, Index i) {
+  if (i < 2) return 0;
+  const auto total = [&](Index at) { return path[at].l1 + path[at].l2; };
+  const double next = std::log(total(i - 1) / total(i)),
+               last = std::log(total(i - 2) / total(i - 1));
+  return next > 0 && next < std::min(1.0, 2 * last) ? next / last : 0;
 }
-
-// Brings each column to unit spread, unless its penalty outweighs that spread.
-Array standard_scale(const Moments& moments, const FitOptions& options) {
-  double l2 = kInfinity;
-  for (const Strength& strength : options.path) l2 = std::min(l2, strength.l2);
-  const Array spread = column_spread(moments, centers(options));
-  const Array floor = (factors_of(options, spread.size()) * l2 / moments[0].weight).sqrt();
-  return (spread > 0).select(1 / spread.max(floor).max(1e-300), 0);
-}
-
-// Converts between the user's models and the solver's standardised weights.
-class Coordinates {
- public:
-  Coordinates(const Moments& moments, const FitOptions& options)
-      : options_(options),
-        features_(length(moments)),
-        scale_(standard_scale(moments, options)),
-        factors_(factors_of(options, features_)),
-        mean_(Vector::Zero(features_)),
-        variances_(features_ + 1),
-        reach_(features_ + 1) {
-    for (Index j = 0; centers(options) && j < features_; ++j) mean_[j] = moments[j].mean;
-    variances_ << (column_spread(moments, centers(options)) * scale_).square(), intercept();
-    for (Index j = 0; j < features_; ++j) {
-      const double far = std::max(moments[j].max - mean_[j], mean_[j] - moments[j].min);
-      reach_[j] = std::max(far, 0.0) * scale_[j];
-    }
-    reach_[features_] = 1;
-  }
-
-  const Array& scale() const { return scale_; }
-  double intercept() const { return options_.fit_intercept; }
-
-  Penalty penalty(Strength strength) const {
-    const double own = options_.intercept_scaling > 0 ? 1 / options_.intercept_scaling : 0;
-    Penalty penalty{Array(features_ + 1), Array(features_ + 1), variances_, reach_,
-                    options_.positive};
-    const Array share = factors_ * scale_;
-    penalty.l1 << (share > 0).select((strength.l1 * share).min(1e300), 0),
-        own > 0 ? strength.l1 * own : 0;
-    penalty.l2 << (strength.l2 * share * scale_).min(1e300), strength.l2 * own * own;
-    penalty.free_features =
-        (scale_ > 0 &&
-         (factors_ == 0 || Array::Constant(features_, strength.l1 + strength.l2) == 0))
-            .count();
-    penalty.held_features = (scale_ > 0).count() - penalty.free_features;
-    return penalty;
-  }
-
-  Matrix to_weights(const Matrix& model) const {
-    Matrix weights = model.transpose();
-    auto coef = weights.topRows(features_);
-    if (options_.positive) coef = coef.cwiseMax(0);
-    weights.bottomRows(1) = intercept() * (weights.bottomRows(1) + mean_.transpose() * coef);
-    coef = Vector((scale_ > 0).select(1 / scale_, 0)).asDiagonal() * coef;
-    return weights;
-  }
-
-  // Unpenalised rows of a softmax can be shifted at will, and are made to sum to zero.
-  void write_model(const Matrix& weights, const Penalty& penalty, MatrixMap model) const {
-    const Index outputs = weights.cols();
-    if (outputs == 1)
-      flat(model) << flat(weights).head(features_) * scale_ + 0.0, weights(features_, 0);
-    for (Index j = 0; outputs > 1 && j <= features_; ++j) {
-      const bool free = penalty.l1[j] == 0 && penalty.l2[j] == 0;
-      const double shift = free ? weights.row(j).mean() : 0, scale = j < features_ ? scale_[j] : 1;
-      for (Index k = 0; k < outputs; ++k) model(k, j) = (weights(j, k) - shift) * scale + 0.0;
-    }
-    model.col(features_) -= model.leftCols(features_) * mean_;
-    if (outputs > 1 && centers(options_))
-      model.col(features_).array() -= model.col(features_).mean();
-  }
-
-  double largest_pull(const Matrix& gradient) const {
-    const Array pull = gradient.topRows(features_).cwiseAbs().rowwise().maxCoeff();
-    return (factors_ * scale_ > 0).select(pull / (factors_ * scale_), 0).maxCoeff();
-  }
-
- private:
-  const FitOptions& options_;
-  Index features_;
-  Array scale_, factors_;
-  Vector mean_;
-  Array variances_, reach_;
-};
 
 Path solve_path(Objective& objective, const Coordinates& coordinates, const Vector& null_intercepts,
                 const FitOptions& options) {
-  const Index outputs = objective.outputs, size = objective.features + 1;
+  const Index outputs = objective.outputs, size = objective.features + 1,
+              count = length(options.path);
   require_memory(size, outputs, 12, "the solver's vectors");
-  Matrix weights = allocate_zeros(size, outputs, "the solver's vectors");
-  if (centers(options) && options.newton.max_iter > 0)
-    weights.bottomRows(1) = null_intercepts.transpose();
-  const auto is_smooth = [&](const Penalty& p) {
-    return p.smooth() && !options.coordinate_descent;
-  };
-  if (options.start.size() > 0) {
-    // A start from other data can be far worse than none, and saturate every row.
-    Matrix warm = coordinates.to_weights(options.start);
-    const Penalty penalty = coordinates.penalty(options.path[0]);
-    if (outputs > 1 && is_smooth(penalty)) warm.colwise() -= Vector(warm.rowwise().mean());
-    objective.move_to(weights);
-    const double cold_value = objective.totals().loss;
-    objective.move_to(warm);
-    if (objective.totals().loss + penalty.value(warm) <= 4 * cold_value ||
-        options.newton.max_iter == 0) {
-      weights = std::move(warm);
-    } else {
-      objective.move_to(weights);
-    }
-  } else {
-    objective.move_to(weights);
-  }
-
-  Path path{allocate(length(options.path) * outputs, size, "the coefficient path"), {}};
+  Path path{allocate(count * outputs, size, "the coefficient path"), {}};
+  Matrix weights = start_weights(objective, coordinates, null_intercepts, options);
+  Matrix previous;  // The solution before the latest.
   std::unique_ptr<Stepper> stepper;
-  bool stepper_is_smooth = false;
-  Matrix previous;  // The weights before the latest.
-  for (const Strength& strength : options.path) {
-    const Penalty penalty = coordinates.penalty(strength);
-    const bool renewed = !stepper || stepper_is_smooth != is_smooth(penalty);
-    if (renewed) {
-      stepper_is_smooth = is_smooth(penalty);
-      stepper = stepper_is_smooth ? make_smooth_stepper(objective) : make_sparse_stepper(objective);
-    }
-    const Index done = length(path.summaries), first = done * outputs;
-    if (options.path.size() > 2) {
-      Matrix latest = weights;
-      const auto log_step = [&](Index i) {
-        const Strength a = options.path[i - 1], b = options.path[i];
-        return std::log((a.l1 + a.l2) / (b.l1 + b.l2));
-      };
-      if (done >= 2 && !renewed && log_step(done) > 0 &&
-          log_step(done) < std::min(1.0, 2 * log_step(done - 1))) {
-        extrapolate(objective, *stepper, penalty, previous, log_step(done) / log_step(done - 1),
-                    weights);
-      }
-      previous = std::move(latest);
+  bool was_smooth = false;
+  for (Index i = 0; i < count; ++i) {
+    const Penalty penalty = coordinates.penalty(options.path[i]);
+    const bool smooth = penalty.smooth() && !options.coordinate_descent;
+    const Matrix before = count > 2 ? std::exchange(previous, weights) : Matrix();
+    if (std::exchange(was_smooth, smooth) != smooth || !stepper) {
+      stepper = smooth ? make_smooth_stepper(objective) : make_sparse_stepper(objective);
+    } else if (const double ratio = step_ratio(options.path, i); ratio > 0) {
+      extrapolate(objective, *stepper, penalty, before, ratio, weights);
     }
     const auto write = [&](const Matrix& w) {
-      const auto model = rows_of(path.models, {first, first + outputs});
+      const auto model = rows_of(path.models, {i * outputs, (i + 1) * outputs});
       coordinates.write_model(w, penalty, model);
       return model;
     };
@@ -172,16 +77,17 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
         minimize(objective, *stepper, penalty, weights, options.newton, monitor));
     write(weights);
   }
-  if (options.path.back().l1 == kInfinity)
+  if (options.path.back().l1 == kInfinity) {
     path.largest_pull = coordinates.largest_pull(objective.gradient());
+  }
   return path;
 }
 
 Path fit_directly(const Table& x, const Moments& moments, const Loss& loss,
                   const FitOptions& options, bool outliers) {
   const Coordinates coordinates(moments, options);
-  LocalObjective objective(Design::standardized(x, moments, centers(options), coordinates.scale()),
-                           loss, coordinates.intercept(), outliers);
+  LocalObjective objective(Design::standardized(x, moments, options.centers(), coordinates.scale()),
+                           loss, options.fit_intercept, outliers);
   return solve_path(objective, coordinates, loss.null_intercepts(loss.target_summary(x.rows)),
                     options);
 }
@@ -191,10 +97,11 @@ bool suits_row_span(const Table& x, const Moments& moments, const Loss& loss,
   const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
                      options.factors.size() == 0 && options.start.size() == 0 &&
                      x.cols > 2 * x.rows;
-  if (!plain || x.rows > 150 * loss.outputs * length(options.path) + 900 || x.rows > 4000)
-    return false;
+  // XX' must cost less than the passes over X that it saves.
+  const Index most_rows = std::min<Index>(900 + 150 * loss.outputs * length(options.path), 4000);
+  if (!plain || x.rows > most_rows) return false;
   // Rounding in XX' must be far below the penalty.
-  const double trace = moments[0].weight * column_spread(moments, centers(options)).square().sum();
+  const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
   for (const Strength& strength : options.path) {
     if (strength.l1 > 0 || !(trace > 1e-200 && kEpsilon * trace < 1e-5 * strength.l2)) return false;
   }
@@ -205,7 +112,7 @@ bool suits_row_span(const Table& x, const Moments& moments, const Loss& loss,
 // has the same margins and penalties there, so a wide problem is solved on it instead.
 Path fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
                      const FitOptions& options, bool outliers) {
-  const Design design = Design::standardized(x, moments, centers(options), Array::Ones(x.cols));
+  const Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols));
   const Cholesky cholesky(design.gram<double>(true), 1e-14);
   const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
   const auto widen = [&](const Matrix& models) {
@@ -240,20 +147,22 @@ Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOption
   return fit_in_row_span(x, moments, loss, options, logistic && describe_bulk(x, bulk));
 }
 
-Path fit_remote_path(Index rows, const Moments& moments, const Vector& class_weights,
-                     const FitOptions& options,
-                     const std::function<Evaluation(const Array&, const Matrix&)>& evaluate) {
+Path fit_remote_path(Index rows, const Table& some_rows, Moments moments,
+                     const Vector& class_weights, const FitOptions& options,
+                     const EvaluateAll& evaluate) {
+  const bool outliers = describe_bulk(some_rows, moments);
   const Coordinates coordinates(moments, options);
   Loss loss;
   loss.outputs = class_weights.size() > 2 ? class_weights.size() : 1;
-  RemoteObjective objective(rows, length(moments), loss.outputs,
-                            [&](const Matrix& w) { return evaluate(coordinates.scale(), w); });
+  RemoteObjective objective(
+      rows, loss.outputs, coordinates.reach(), outliers,
+      [&](const Matrix& w) { return evaluate(moments, coordinates.scale(), w); });
   return solve_path(objective, coordinates, loss.null_intercepts(class_weights), options);
 }
 
 Evaluation evaluate_rows(const Table& x, const Moments& moments, const Loss& loss,
                          const FitOptions& options, const Array& scale, const Matrix& weights) {
-  LocalObjective objective(Design::standardized(x, moments, centers(options), scale), loss,
+  LocalObjective objective(Design::standardized(x, moments, options.centers(), scale), loss,
                            options.fit_intercept);
   objective.move_to(weights);
   Indices all(weights.size());

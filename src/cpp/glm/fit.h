@@ -28,6 +28,9 @@ struct FitOptions {
   // Called after each iteration. Returning true ends the fit. Models here have a row per output,
   // with the intercept last.
   std::function<bool(const NewtonSummary&, const std::function<Matrix()>& model)> monitor;
+
+  // Only a free intercept can take up the columns' means.
+  bool centers() const { return fit_intercept && intercept_scaling == 0; }
 };
 
 struct Path {
@@ -41,11 +44,14 @@ struct Path {
 // `moments` are those of x under the loss's weights.
 Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOptions& options);
 
-// The same fit when the rows are elsewhere. `evaluate` is handed the scale of each column and a
-// point, and returns the sum of evaluate_rows over all the data.
-Path fit_remote_path(Index rows, const Moments& moments, const Vector& class_weights,
-                     const FitOptions& options,
-                     const std::function<Evaluation(const Array& scale, const Matrix&)>& evaluate);
+// Returns the sum of evaluate_rows, with these arguments, over all the data.
+using EvaluateAll =
+    std::function<Evaluation(const Moments&, const Array& scale, const Matrix& weights)>;
+
+// The same fit when the rows are elsewhere. A few dozen of them are enough to recognise outliers.
+Path fit_remote_path(Index rows, const Table& some_rows, Moments moments,
+                     const Vector& class_weights, const FitOptions& options,
+                     const EvaluateAll& evaluate);
 
 Evaluation evaluate_rows(const Table& x, const Moments& moments, const Loss& loss,
                          const FitOptions& options, const Array& scale, const Matrix& weights);

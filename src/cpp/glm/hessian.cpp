@@ -69,8 +69,9 @@ struct HessianBuilder::Sample {
 };
 
 void HessianBuilder::prepare(Fidelity fidelity) {
-  if (design_.table().storage == Storage::kCsc && !by_rows_)
+  if (design_.table().storage == Storage::kCsc && !by_rows_) {
     by_rows_ = csr_from_csc(design_.table());
+  }
   if (samples(design_.rows(), fidelity) && leverage_.size() == 0) {
     leverage_ = design_.cols() > 0 ? squared_row_lengths(rows(), design_.map())
                                    : Eigen::ArrayXf::Zero(design_.rows());
@@ -78,8 +79,9 @@ void HessianBuilder::prepare(Fidelity fidelity) {
     leverage_ += 1 + leverage_.mean() / 4;
     hurdles_.resize(leverage_.size());
     for_ranges(hurdles_.size(), 2, [&](Range some) {
-      for (Index i = some.begin; i < some.end; ++i)
+      for (Index i = some.begin; i < some.end; ++i) {
         hurdles_[i] = static_cast<float>(random_unit(i)) / leverage_[i];
+      }
     });
   }
 }
@@ -94,8 +96,9 @@ HessianBuilder::Sample HessianBuilder::draw(const Loss& loss, const Matrix& stat
   Eigen::ArrayXf curvatures(state.rows());
   const double total = sum_ranges(parts, [&](Range rows) {
     auto own = curvatures.segment(rows.begin, rows.size());
-    if (loss.outputs == 1)
+    if (loss.outputs == 1) {
       own = (flat(state).segment(rows.begin, rows.size()) * unit).cast<float>();
+    }
     for (Index i = rows.begin; loss.outputs > 1 && i < rows.end; ++i) {
       double sum = 0;
       for (const Index k : outputs) sum += loss.curvature(i, k, state);
@@ -146,8 +149,9 @@ Matrix HessianBuilder::scatter(const Sample& sample, const Indices& columns, Sca
         full(i, p) = static_cast<T>(intercept_);
         const T* from = full.row(i);
         T* row = to.row(i);
-        for (Index c = 0; !in_order && c < width; ++c)
+        for (Index c = 0; !in_order && c < width; ++c) {
           row[c] = from[columns[c] < 0 ? p : columns[c]];
+        }
         scale(picks[i], sample.rows.empty() ? 1.0 : sample.boosts[some.begin + i], row);
       }
     });
@@ -177,8 +181,9 @@ Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slo
     h = scatter<T>(sample, slots.columns, [&](Index i, double boost, T* row) {
       const double root = std::sqrt(boost * loss.weight(i) / unit), *p = &state(i, 0);
       if (root == 0) std::fill_n(row, slots.outputs.size(), T{0});
-      for (Index c = 0; c < length(slots.outputs); ++c)
+      for (Index c = 0; c < length(slots.outputs); ++c) {
         row[c] *= factor(root * p[slots.outputs[c]]);
+      }
     });
     h = -h;
     for (const Index k : outputs) {

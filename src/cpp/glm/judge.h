@@ -19,7 +19,7 @@ class Judge {
         first_value_(first_value),
         logistic_(objective.family == Family::kLogistic),
         may_separate_(logistic_ && penalty.free_features > 0),
-        outliers_(logistic_ && objective.costs().exact && !objective.costs().remote) {}
+        outliers_(objective.costs().outliers) {}
 
   double tolerance() const { return 25 * options_.tol * options_.tol; }
 
@@ -28,9 +28,7 @@ class Judge {
 
   // When gains shrink thirtyfold, a step that gains four times the tolerance leaves less than it.
   double decisive_gain(double scale) const {
-    // On a tiny problem more digits cost microseconds.
-    const bool tiny = !objective_.costs().remote && objective_.costs().pass < 20e3;
-    const double least = (tiny ? 1e-5 : 1) * tolerance() * scale;
+    const double least = (objective_.costs().tiny() ? 1e-5 : 1) * tolerance() * scale;
     return previous_gain_ == kInfinity ? least : std::clamp(previous_gain_ / 30, least, 4 * least);
   }
 

@@ -48,8 +48,9 @@ LocalObjective::LocalObjective(Design design, const Loss& loss, double intercept
       outliers_(outliers),
       hessian_(design_, intercept) {
   require_memory(rows, outputs, 4, kPurpose);
-  for (Matrix* m : {&margins_, &direction_, &state_, &scratch_})
+  for (Matrix* m : {&margins_, &direction_, &state_, &scratch_}) {
     *m = allocate(rows, outputs, kPurpose);
+  }
 }
 
 Costs LocalObjective::costs() const {
@@ -128,8 +129,9 @@ Indices LocalObjective::features_of(const Indices& coordinates) const {
   Indices listed;
   for (const Index c : coordinates) {
     const Index feature = c / outputs;
-    if (feature < features && (listed.empty() || listed.back() != feature))
+    if (feature < features && (listed.empty() || listed.back() != feature)) {
       listed.push_back(feature);
+    }
   }
   return listed;
 }

@@ -92,6 +92,7 @@ void Loss::apply_curvature(Range rows, const double* state, MatrixMap v) const {
       auto values = simd::short_row(&v(i, 0), classes);
       const double mean = (row * values).sum();
       values = weight(rows.begin + i) * row * (values - mean);
+      values -= values.sum() * row;  // They sum to zero, but the likeliest class's entry cancels.
     }
   });
 }

@@ -34,7 +34,12 @@ struct Loss {
   // The diagonal entry of a row's Hessian for one output.
   double curvature(Index row, Index output, const Matrix& state) const {
     const double value = state(row, output);
-    return outputs == 1 ? value : weight(row) * value * (1 - value);
+    if (outputs == 1) return value;
+    double others = 1 - value;
+    if (others < 1e-6) {  // The subtraction has lost most of its digits.
+      others = state.row(row).head(output).sum() + state.row(row).tail(outputs - output - 1).sum();
+    }
+    return weight(row) * value * others;
   }
 
   // The total weight of each class, or the total weight and the weighted sum of the targets.

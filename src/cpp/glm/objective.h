@@ -13,15 +13,32 @@ namespace pyprep {
 struct Fidelity {
   double rows = kInfinity;  // About how many rows are sampled.
   bool float32 = false;
+
+  // Sampling most of the rows saves less than drawing them costs.
+  void sample(double wanted, Index available) {
+    rows = 1.5 * wanted > volume(available) ? kInfinity : wanted;
+  }
+
+  // The relative error to allow for on the diagonal.
+  double rounding() const { return float32 ? 1e-6 : 1e-13; }
+
+  // Whether a Cholesky pivot is so small that float64 would show weaker directions still.
+  bool hides(double pivot) const { return float32 && pivot < 10 * rounding(); }
 };
 
-// Nanoseconds on one core. They guide choices between methods, and follow from shapes alone.
+// What guides the choices between methods. Costs are nanoseconds on one core, from shapes alone.
 struct Costs {
   double pass = 0;    // A Hessian-vector product.
   double column = 0;  // A coordinate's update against its column; infinite if there is none.
   bool sparse = false;
-  bool exact = false;   // Hessians must be exact and current, whatever they cost.
-  bool remote = false;  // Every new point costs a whole pass, and brings its exact Hessian.
+  bool outliers = false;  // A few rows may hold nearly all the curvature of a column.
+  bool remote = false;    // Every new point costs a whole pass, and brings its exact Hessian.
+
+  // Whether Hessians should be exact and current, whatever that costs.
+  bool exact() const { return outliers || remote; }
+
+  // Whether more digits cost only microseconds.
+  bool tiny() const { return !remote && pass < 20e3; }
 };
 
 class Objective {

@@ -59,6 +59,12 @@ struct CoordinatePenalty {
   // Whether the penalty has a kink or a wall at zero.
   bool stops_at_zero(Index c) const { return l1[c] > 0 || lowest[c] == 0; }
 
+  // How far a weight is from optimal, given the loss's gradient there.
+  double violation(Index c, double weight, double gradient) const {
+    if (weight == 0) return std::max(std::abs(gradient) - l1[c], 0.0);
+    return std::abs(gradient + l2[c] * weight + std::copysign(l1[c], weight));
+  }
+
   // penalty(to) - penalty(from), without cancellation.
   double change(Index c, double from, double to) const {
     return l1[c] * (std::abs(to) - std::abs(from)) + l2[c] * (to - from) * (to + from) / 2;

@@ -19,10 +19,14 @@ using Evaluate = std::function<Evaluation(const Matrix& weights)>;
 
 class RemoteObjective final : public Objective {
  public:
-  RemoteObjective(Index rows, Index features, Index outputs, Evaluate evaluate)
-      : Objective(rows, features, outputs, Family::kLogistic), evaluate_(std::move(evaluate)) {}
+  // `reach` is the largest magnitude in each standardised column, the intercept's last.
+  RemoteObjective(Index rows, Index outputs, Array reach, bool outliers, Evaluate evaluate)
+      : Objective(rows, reach.size() - 1, outputs, Family::kLogistic),
+        reach_(std::move(reach)),
+        outliers_(outliers),
+        evaluate_(std::move(evaluate)) {}
 
-  Costs costs() const override { return {0, kInfinity, false, true, true}; }
+  Costs costs() const override { return {0, kInfinity, false, outliers_, true}; }
   Loss::Totals totals() const override { return here_.totals; }
   Vector total_curvature() const override { return here_.hessian.diagonal().tail(outputs); }
   Matrix gradient() override { return here_.gradient; }
@@ -69,13 +73,16 @@ class RemoteObjective final : public Objective {
     here_ = std::move(there_);
   }
 
-  // The rows are out of reach. A large step that changes almost nothing is the next best sign.
+  // The rows are out of reach, but the columns' extremes bound how far one weight moves them. A
+  // step that moves them far and gains almost nothing is taken to recede.
   Movement movement() const override {
-    const bool large = direction_.cwiseAbs().maxCoeff() > 0.01;
-    return {large ? 1.0 : 0.0, large};
+    const double largest = (reach_.matrix().asDiagonal() * direction_).cwiseAbs().maxCoeff();
+    return {largest, largest > 0.3};
   }
 
  private:
+  Array reach_;
+  bool outliers_;
   Evaluate evaluate_;
   Matrix weights_, direction_, last_vector_;
   Evaluation here_, there_;

@@ -56,9 +56,4 @@ inline double drift_of(const Step& step, double length, double total_curvature, 
   return std::max(surprise, length * std::sqrt(2 * std::max(step.gain, 0.0) / total_curvature));
 }
 
-// Below this pivot, a Hessian summed in float32 no longer shows the weakest directions.
-inline constexpr double kLeastFloat32Pivot = 1e-5;
-
-inline double damping_for(Fidelity fidelity) { return fidelity.float32 ? 1e-6 : 1e-13; }
-
 }  // namespace pyprep

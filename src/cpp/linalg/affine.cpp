@@ -46,8 +46,9 @@ Matrix apply_to_entries(const Table& x, const AffineMap& map) {
   x.compressed.visit([&](auto values, auto indices, auto starts) {
     for (Index i = 0; i < x.rows; ++i) {
       for (Index k = 0; k < map.outputs; ++k) {
-        for (Index e = starts[i]; e < starts[i + 1]; ++e)
+        for (Index e = starts[i]; e < starts[i + 1]; ++e) {
           scores(i, k) += values[e] * map.matrix(k, indices[e]);
+        }
       }
     }
   });

@@ -180,8 +180,9 @@ void Design::times(View v, const Sink& sink) const {
         });
       });
     }
-    if (reads_float32(k))
+    if (reads_float32(k)) {
       return tiled_product<float>(false, view(factor.weights), k, false, finish);
+    }
   }
   tiled_product<T>(false, view(factor.weights), k, factor.constant.size() == 0, finish);
 }

@@ -68,8 +68,9 @@ std::pair<Vector, Matrix> solve_tridiagonal(const Tridiagonal& t, Index k) {
              work.data(), &work_size, ints.data(), &int_size, &info);
     });
     // It can fail, or lose orthogonality, in a tight cluster. Divide and conquer does not.
-    if (info == 0 && found == k && gram(view(rows).transposed()).isIdentity(1e-12))
+    if (info == 0 && found == k && gram(view(rows).transposed()).isIdentity(1e-12)) {
       return {values.head(k), std::move(rows)};
+    }
     diagonal = t.diagonal();
     off_diagonal = t.off_diagonal();
   }

@@ -51,8 +51,9 @@ double steps_left(const Vector& values, Index k, Index block, double excess) {
 bool may_hide_copies(const Vector& values, Index k, Index block, double locked) {
   for (Index i = 0; i + block < k && values[i] > 1e-28 * locked; ++i) {
     const double close = 1e-7 * values[i] + 1e-13 * values[0];
-    if (values[i] - values[i + block - 1] <= close && values[i] - values[k - 1] > close)
+    if (values[i] - values[i + block - 1] <= close && values[i] - values[k - 1] > close) {
       return true;
+    }
   }
   return false;
 }

@@ -67,8 +67,9 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
       Design::standardized(sample.x, sample.moments, sample.center, scale, sample.weights);
   const double root_weight = std::sqrt(sample.moments[0].weight);
   Array shifts(p);
-  for (Index j = 0; j < p; ++j)
+  for (Index j = 0; j < p; ++j) {
     shifts[j] = sample.center * sample.moments[j].mean * a.map().scale[j];
+  }
   const GramProblem problem{a, sample.x.rows < p, root_weight * (spread * scale).abs(),
                             root_weight * shifts.abs(), options.float32};
   const Index solved = std::min(options.n_components, problem.size());

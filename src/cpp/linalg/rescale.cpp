@@ -64,8 +64,9 @@ void rescale_dense(const Table& x, const Parts& parts, Index fold, Bounds clip, 
   const bool by_rows = out.col_stride == 1 && out.cols > 1;
   const View values = view(parts.values);
   ColumnMap halving;
-  if (parts.halved)
+  if (parts.halved) {
     halving = {Array::Zero(x.cols), Array::Constant(x.cols, 0.5), Array::Zero(x.cols)};
+  }
   // Lines are rows or columns, whichever the output holds contiguously.
   const Index lines = by_rows ? x.rows : x.cols, line = by_rows ? x.cols : x.rows;
   const Index run = std::min<Index>(line, 4096), pieces = ceil_div(line, run);

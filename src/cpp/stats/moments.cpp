@@ -330,8 +330,9 @@ Moments sparse_moments(const Table& x, const double* weights) {
         const double zeros = volume(x.rows) - sums.count - nan_count, d = -guesses[j].origin;
         // What the subtraction leaves may be rounding, when only weightless rows hold zeros.
         const double weight = total - nan_weight - sums.weight;
-        if (zeros > 0 && weight > least_weight / 2)
+        if (zeros > 0 && weight > least_weight / 2) {
           sums += {0, weight, weight * d, weight * d * d, 0, 0};
+        }
         sums.count += zeros;
         if (nan_count == 0) sums.weight = total;
         count += !settle(sums, x.rows, guesses[j], moments[j]);

@@ -21,8 +21,9 @@ bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
   if (length(values) < 5) return false;
   // A quick test first: beside such extremes, most of the sample is huddled together.
   Index close = zeros;
-  for (Index i = 1; i < length(values); ++i)
+  for (Index i = 1; i < length(values); ++i) {
     close += kExtreme * std::abs(values[i] - values[i - 1]) <= 3 * (m.max - m.min);
+  }
   if (8 * close < length(values)) return false;
   const bool mostly_stored = zeros < length(values);
   if (mostly_stored) values.resize(length(values) + zeros);

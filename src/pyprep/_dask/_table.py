@@ -1,7 +1,7 @@
 """A Dask array as a table: summaries are summed over its chunks, and maps stay lazy."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -34,6 +34,23 @@ def _evaluate(table: Table, codes: Array, weights: Any, **problem: Any) -> Array
 
 def _class_totals(codes: Array, weights: Array | None, count: int) -> Array:
     return np.bincount(codes, weights, count).astype(np.float64)
+
+
+@dataclass(frozen=True)
+class _FewRows:
+    """A few dozen rows from all over a table, by which the solver knows outliers."""
+
+    values: Array
+
+    @staticmethod
+    def of(table: Table) -> "_FewRows":
+        spread = np.linspace(0, table.rows - 1, min(table.rows, 32), dtype=np.int64)
+        values = table.take(spread).to_array()
+        dense = values.toarray() if sparse.issparse(values) else values
+        return _FewRows(dense.astype(np.float64))
+
+    def __add__(self, other: "_FewRows") -> "_FewRows":
+        return _FewRows.of(as_table(np.vstack([self.values, other.values])))
 
 
 class DaskTable(Table):
@@ -158,19 +175,23 @@ class DaskTable(Table):
         y, weights = dask.persist(y, weights)  # Small, and needed in every pass.
 
         def summarize(table: Table, codes: Array, w: Array | None) -> tuple[Any, ...]:
-            return table.rows, table.moments(w), _class_totals(codes, w, classes)
+            totals = _class_totals(codes, w, classes)
+            return table.rows, _FewRows.of(table), table.moments(w), totals
 
-        (rows, moments, totals), _ = weighted_sum(summarize, self.array, y, weights)
+        (rows, few, moments, totals), _ = weighted_sum(
+            summarize, self.array, y, weights
+        )
         on_chunk = partial(
             _evaluate,
-            moments=moments.array,
             classes=classes,
             options=replace(options, monitor=None, start=None),
         )
 
-        def evaluate(scale: Array, point: Array) -> Any:
-            at_point = partial(on_chunk, scale=scale, point=point)
+        def evaluate(bulk: Array, scale: Array, point: Array) -> Any:
+            at_point = partial(on_chunk, moments=bulk, scale=scale, point=point)
             return sum_chunks(at_point, self.array, y, weights)
 
-        result = core.fit_remote_path(rows, moments.array, totals, options, evaluate)
+        result = core.fit_remote_path(
+            rows, few.values, moments.array, totals, options, evaluate
+        )
         return Solution(result, moments.mean)

@@ -1,0 +1,160 @@
+#include "glm/preconditioner.h"
+
+#include <numeric>
+
+#include "base/parallel.h"
+#include "base/simd.h"
+#include "glm/hessian.h"
+
+namespace pyprep {
+namespace {
+
+constexpr Index kLargestBlock = 4096;
+
+}  // namespace
+
+Preconditioner::Preconditioner(Objective& objective)
+    : objective_(objective),
+      costs_(objective.costs()),
+      size_(objective.features + 1),
+      outputs_(objective.outputs) {
+  const Index rows = objective.rows, all = size_ * outputs_;
+  const bool affordable = hessian_cost(rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
+  coupled_ = costs_.remote || outputs_ == 1 || affordable || (costs_.exact() && all <= 1024);
+  const Index block = block_size();
+  const bool wide = size_ > std::max<Index>(rows + 1, 256);
+  const bool fits = volume(block, all) <= std::max(16e6, 0.1 * volume(rows, size_));
+  can_factor_ = costs_.remote || (!wide && block <= kLargestBlock && fits);
+  if (costs_.exact()) return;
+
+  // As many rows as a pass would pay for, and enough to be of use.
+  fidelity_.float32 = hessian_cost(rows, block, {}) > 200e3;
+  const double row_cost = hessian_cost(1, block, fidelity_) * block_count();
+  fidelity_.sample(std::max(6 * volume(block), (0.7 * costs_.pass + 50e3) / row_cost), rows);
+}
+
+double Preconditioner::build_cost() const {
+  if (costs_.remote) return 0;
+  const Index block = block_size();
+  return block_count() * (hessian_cost(objective_.rows, block, fidelity_) + cholesky_cost(block));
+}
+
+bool Preconditioner::worth_building() const {
+  if (!can_factor_) return false;
+  const double cost = build_cost();
+  if (costs_.exact() || stale_ || (cost < 100e3 && drift_ > 0)) return true;
+  const bool cheap = cost < 2 * costs_.pass + 100e3, repays = future_waste_ > 0.7 * cost;
+  if (!factored()) return cheap || (repays && wasted_ > 0.4 * cost);
+  if (drift_ > 0.1) return cheap || (repays && wasted_ > 0.7 * cost);
+  return drift_ > 0 && wasted_ > 1.5 * cost;
+}
+
+void Preconditioner::update(const Array& l2, const Array& variances, const Vector& curvature,
+                            bool damped) {
+  // A factor with damping in it would hide the weakest directions for good.
+  stale_ |= damped_ && !damped;
+  if (worth_building()) {
+    build_factors(l2);
+    damped_ = damped;
+  }
+  if (!factored()) build_diagonal(l2, variances, curvature);
+}
+
+bool Preconditioner::should_abandon(Index passes) const {
+  const bool improvable = !factored() || drift_ > 0 || (coupled_ && !exact());
+  return can_factor_ && improvable && volume(passes - 3) * costs_.pass > 2 * build_cost();
+}
+
+void Preconditioner::record_solve(Index passes, double digits_left) {
+  const double spent = volume(passes - 1) * costs_.pass;
+  wasted_ += spent;
+  // Newton steps gain about two digits each, and a factor does not save them their first passes.
+  future_waste_ = std::max(1.0, digits_left / 2) * (spent - costs_.pass);
+  if (drift_ > 0 || !factored() || spent <= 2 * build_cost()) return;
+  // A fresh factor did poorly: take more rows the next time, or more digits if it had them all.
+  if (fidelity_.rows < kInfinity) {
+    fidelity_.sample(2 * fidelity_.rows, objective_.rows);
+    stale_ = true;
+  } else if (fidelity_.float32 && coupled_) {
+    fidelity_.float32 = false;
+    stale_ = true;
+  }
+}
+
+void Preconditioner::build_factors(const Array& l2) {
+  std::vector<Matrix> hessians;
+  if (coupled_) {
+    Indices all(size_ * outputs_);
+    std::iota(all.begin(), all.end(), 0);
+    hessians.push_back(objective_.hessian(all, fidelity_));
+  } else {
+    hessians = objective_.hessians_by_output(fidelity_);
+  }
+  factors_.assign(hessians.size(), {});
+  rounding_.resize(size_, outputs_);
+  const Index block = block_size(), repeat = block / size_;
+  for_ranges(Partition(length(hessians), cholesky_cost(block)), [&](Range some) {
+    for (Index k = some.begin; k < some.end; ++k) {
+      Matrix h = std::move(hessians[k]);
+      for (Index c = 0; c < block; ++c) {
+        rounding_(c / repeat, k + c % repeat) = Fidelity{}.rounding() * h(c, c);
+        h(c, c) += l2[c / repeat];
+      }
+      factors_[k] = Cholesky(h, fidelity_.rounding());
+    }
+  });
+  wasted_ = drift_ = 0;
+  stale_ = false;
+  const auto weak = [&](const Cholesky& f) { return fidelity_.hides(f.least_pivot()); };
+  if (std::any_of(factors_.begin(), factors_.end(), weak)) {
+    fidelity_.float32 = false;
+    build_factors(l2);
+  }
+}
+
+// Frequent words both dominate a sparse table's curvature and share it, so dividing by all of it
+// does harm. A share of it still evens out columns in very different units.
+void Preconditioner::build_diagonal(const Array& l2, const Array& variances,
+                                    const Vector& curvature) {
+  const double share = costs_.sparse ? 0.2 : 1, most = curvature.maxCoeff();
+  const Array by_output = curvature.array().max(1e-12 * most);
+  const Array ratios = (variances > 0).select(l2 / (l2 + share * most * variances), 1);
+  least_eigenvalue_ = std::max(1e-12, ratios.head(size_ - 1).minCoeff() / 2);
+  inverse_diagonal_.resize(size_, outputs_);
+  for_ranges(size_, 2 * volume(outputs_), [&](Range r) {
+    for (Index j = r.begin; j < r.end; ++j) {
+      const double variance = j + 1 == size_ ? variances[j] : share * variances[j];
+      for (Index k = 0; k < outputs_; ++k) {
+        const double diagonal = l2[j] + variance * by_output[k];
+        inverse_diagonal_(j, k) = diagonal > 0 ? 1 / diagonal : 0;
+      }
+    }
+  });
+}
+
+double Preconditioner::apply(const Matrix& residual, Matrix& out) const {
+  if (coupled_ && factored()) {
+    flat(out) = factors_[0].solve(Vector(flat(residual)));
+  } else {
+    for_ranges(Partition(length(factors_), 0.4 * volume(size_, size_)), [&](Range some) {
+      for (Index k = some.begin; k < some.end; ++k) {
+        out.col(k) = factors_[k].solve(Vector(residual.col(k)));
+      }
+    });
+  }
+  return sum_ranges(Partition(size_, volume(outputs_), 0, 8), [&](Range r) {
+    auto block = rows_of(out, r);
+    const auto given = flat(rows_of(residual, r));
+    if (!factored()) flat(block) = given * flat(rows_of(inverse_diagonal_, r));
+    // Adding one vector to every class changes no probability, and the optimum has none of it.
+    simd::with_width(outputs_, [&](auto classes) {
+      for (Index j = 0; classes > 1 && j < r.size(); ++j) {
+        auto row = simd::short_row(&block(j, 0), classes);
+        row -= row.mean();
+      }
+    });
+    return (flat(block) * given).sum();
+  });
+}
+
+}  // namespace pyprep
