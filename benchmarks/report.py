@@ -21,9 +21,9 @@ def table(suite: str, rows: Iterable[Row]) -> Iterator[str]:
             yield _line("---" for _ in cells)
         yield _line(cells.values())
         rough |= row.rough
-        if suite != "memory" and (ratio := _ratio(row)):
-            ratios.append(ratio)
-            met += ratio >= row.goal
+        if suite != "memory" and (speedup := ratio(row)):
+            ratios.append(speedup)
+            met += speedup >= row.goal
     if ratios:
         mean = statistics.geometric_mean(ratios)
         yield f"\nGeometric mean {mean:.2f}x; {met} of {len(ratios)} goals met."
@@ -40,7 +40,7 @@ def _best(replies: Iterable[Reply], measure: str = "seconds") -> Reply:
     return min(valid, key=lambda reply: reply[measure], default={})
 
 
-def _ratio(row: Row) -> float | None:
+def ratio(row: Row) -> float | None:
     fastest = _best(row.peers)
     if not fastest or not row.ours or "failure" in row.ours:
         return None
@@ -67,7 +67,7 @@ def _setting(reply: Reply) -> str:
 
 
 def _speed_cells(row: Row) -> dict[str, str]:
-    fastest, ratio = _best(row.peers), _ratio(row)
+    fastest, speedup = _best(row.peers), ratio(row)
     rough = "rough " if row.rough else ""
     sklearn = _best(reply for reply in row.peers if reply["library"] == SKLEARN)
     return {
@@ -76,8 +76,9 @@ def _speed_cells(row: Row) -> dict[str, str]:
         "fastest peer": _setting(fastest),
         f"its {rough}ms": _ms(fastest),
         f"scikit-learn {rough}ms": _ms(sklearn),
-        f"{rough}ratio": f"{ratio:.2f}x" if ratio else "-",
-        "goal": f"{row.goal:g}x" + (" missed" if ratio and ratio < row.goal else ""),
+        f"{rough}ratio": f"{speedup:.2f}x" if speedup else "-",
+        "goal": f"{row.goal:g}x"
+        + (" missed" if speedup and speedup < row.goal else ""),
     }
 
 

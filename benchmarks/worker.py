@@ -77,7 +77,7 @@ def main(name: str, threads: int) -> None:
     try:
         library = Library(name, threads)
         _send(channel, version=library.describe())
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
         _send(channel, failure=f"absent ({error})")
         return
     warnings.simplefilter("ignore")
@@ -86,7 +86,7 @@ def main(name: str, threads: int) -> None:
             _send(channel, **_serve(library, json.loads(line), channel))
         except OutOfTime:
             _send(channel, failure="too slow")
-        except Exception as error:  # noqa: BLE001
+        except Exception as error:
             _send(channel, failure=f"{type(error).__name__}: {error}"[:200])
 
 

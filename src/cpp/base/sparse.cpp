@@ -34,12 +34,12 @@ template <class Body>
 void for_pieces(Index k, Body&& body) {
   for (Index first = 0; first < k;) {
     const Index packets = std::min<Index>((k - first) / kWidth, kMostPackets);
-    const Index width = packets > 0 ? packets * kWidth : std::min<Index>(k - first, 3);
+    const Index width = packets > 0 ? packets * kWidth : std::min<Index>(k - first, 4);
     unroll<kMostPackets>([&](auto i) {
       constexpr int kSize = (decltype(i)::value + 1) * kWidth;
       if (width == kSize) body(std::integral_constant<int, kSize>{}, first);
     });
-    unroll<std::min(kWidth - 1, 3)>([&](auto i) {
+    unroll<std::min(kWidth - 1, 4)>([&](auto i) {
       constexpr int kSize = decltype(i)::value + 1;
       if (width == kSize) body(std::integral_constant<int, kSize>{}, first);
     });
