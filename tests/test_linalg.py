@@ -82,3 +82,38 @@ def test_float32_is_kept():
 def test_refusals(function, arguments, message):
     with pytest.raises(ValueError, match=message):
         function(*arguments)
+
+
+def hard_symmetric(kind, n):
+    rng = np.random.default_rng(n)
+    if kind == "wilkinson":  # Pairs of eigenvalues that agree to many digits.
+        return (
+            np.diag(np.abs(np.arange(n) - n // 2.0)) + np.eye(n, k=1) + np.eye(n, k=-1)
+        )
+    if kind == "glued":  # Equal blocks, barely coupled.
+        coupling = np.where(np.arange(n - 1) % 20 == 19, 1e-11, -1.0)
+        return 2 * np.eye(n) + np.diag(coupling, 1) + np.diag(coupling, -1)
+    spectrum = {
+        "zero": np.zeros(n),
+        "repeated": np.arange(n) % 3 - 1.0,
+        "graded": np.logspace(0, -40, n),
+        "rank one": np.eye(n)[0],
+        "uniform": rng.uniform(-1, 1, n),
+    }[kind]
+    rotation = np.linalg.qr(rng.normal(size=(n, n)))[0]
+    matrix = (rotation * spectrum) @ rotation.T
+    return (matrix + matrix.T) / 2
+
+
+@pytest.mark.parametrize(
+    "kind", ["wilkinson", "glued", "zero", "repeated", "graded", "rank one", "uniform"]
+)
+@pytest.mark.parametrize(("n", "k"), [(161, 161), (333, 20), (333, 100), (700, 700)])
+def test_eigh_merges_hard_spectra(kind, n, k):
+    matrix = hard_symmetric(kind, n)
+    expected = np.linalg.eigvalsh(matrix)[::-1]
+    size = np.abs(expected).max()
+    values, vectors = linalg.eigh(matrix, k)
+    assert np.abs(values - expected[:k]).max() <= 1e-13 * size
+    assert np.abs(matrix @ vectors - vectors * values).max() <= 1e-13 * size
+    assert np.abs(vectors.T @ vectors - np.eye(k)).max() <= 1e-12

@@ -18,6 +18,7 @@ def connect(
     hold_blas: Callable[[bool], None],
     dstedc: object,
     dstemr: object,
+    dlaed4: object,
     lapack_int64: bool,
 ) -> None: ...
 def thread_count() -> int: ...

@@ -92,6 +92,7 @@ def _connect() -> None:
         hold_blas=_blas_hold,
         dstedc=routines["dstedc"],
         dstemr=routines["dstemr"],
+        dlaed4=routines["dlaed4"],
         lapack_int64=_lapack_is_64_bit(repr(routines["dstedc"])),
     )
 

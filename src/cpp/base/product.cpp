@@ -338,6 +338,19 @@ Matrix gram(View a) {
   return c;
 }
 
+Matrix transposed(const Matrix& m, const Array& scale) {
+  Matrix rows = allocate(m.cols(), m.rows(), "a transposed matrix");
+  for_ranges(m.rows(), volume(m.cols()), [&](Range task) {
+    task.in_steps(32, [&](Range some) {
+      for (Index j = 0; j < m.cols(); ++j) {
+        const double factor = scale.size() ? scale[j] : 1;
+        for (Index i = some.begin; i < some.end; ++i) rows(j, i) = m(i, j) * factor;
+      }
+    });
+  });
+  return rows;
+}
+
 void mirror_upper(Matrix& m) {
   for_ranges(m.rows(), volume(m.rows()), [&](Range rows) {
     Range{0, rows.end}.in_steps(16, [&](Range cols) {

@@ -33,6 +33,9 @@ Matrix multiply(View a, View b);
 // a' a
 Matrix gram(View a);
 
+// The columns of m as rows, each times its scale if any are given.
+Matrix transposed(const Matrix& m, const Array& scale = {});
+
 void mirror_upper(Matrix& m);
 
 // Nanoseconds on one core for each multiply-add, at best.

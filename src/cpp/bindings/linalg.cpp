@@ -147,7 +147,7 @@ py::tuple eigenpairs(py::handle a, Index k) {
   Matrix rows;
   without_gil(volume(m.rows, m.cols), [&] {
     pairs = eigh(m.eigen(), k);
-    rows = pairs.vectors.transpose();
+    rows = transposed(pairs.vectors);
     fix_signs(rows);
   });
   return py::make_tuple(to_numpy(pairs.values), to_numpy(std::move(rows)));

@@ -3,7 +3,7 @@
 #include "base/parallel.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
-#include "linalg/eigh.h"
+#include "linalg/lapack.h"
 
 namespace pyprep::bindings {
 namespace {
@@ -36,11 +36,12 @@ void check_signals() {
 }
 
 void connect(unsigned long thread, py::function memory, py::function blas,
-             const py::capsule& dstedc, const py::capsule& dstemr, bool int64) {
+             const py::capsule& dstedc, const py::capsule& dstemr, const py::capsule& dlaed4,
+             bool int64) {
   main_thread = thread;
   available_memory = memory.release();
   hold_blas = blas.release();
-  lapack() = {dstedc.get_pointer(), dstemr.get_pointer(), int64};
+  lapack() = {dstedc.get_pointer(), dstemr.get_pointer(), dlaed4.get_pointer(), int64};
   host().check_interrupt = check_signals;
   host().available_memory = [] {
     double bytes = 0;
@@ -66,7 +67,7 @@ void bind_runtime(py::module_& m) {
       py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   m.attr("compiler") = PYPREP_COMPILER;
   m.def("connect", &connect, py::kw_only(), "main_thread"_a, "available_memory"_a, "hold_blas"_a,
-        "dstedc"_a, "dstemr"_a, "lapack_int64"_a);
+        "dstedc"_a, "dstemr"_a, "dlaed4"_a, "lapack_int64"_a);
   m.def("thread_count", &thread_count);
   m.def("set_thread_count", &set_thread_count, "count"_a);
   m.def("enter_worker", &enter_worker, "serial"_a, "cancelled"_a);

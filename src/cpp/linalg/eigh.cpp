@@ -1,123 +1,70 @@
 #include "linalg/eigh.h"
 
 #include <Eigen/Eigenvalues>
-#include <cstdint>
+#include <numeric>
 #include <stdexcept>
 
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
+#include "linalg/lapack.h"
 #include "linalg/tridiagonal.h"
+#include "linalg/tridiagonal_eigh.h"
 #include "stats/moments.h"
 
 namespace pyprep {
 namespace {
 
-// Eigen's QR iteration wins on small matrices, LAPACK's divide and conquer on large ones.
+// Eigen's QR iteration wins on small matrices, divide and conquer on large ones.
 constexpr Index kLargestForEigen = 48;
-// Beyond this, dstedc's workspace cannot be counted in 32 bits.
-constexpr Index kLargestForLapack32 = 46000;
-constexpr const char* kPurpose = "an eigendecomposition";
-
-[[noreturn]] void throw_failure() {
-  throw std::runtime_error("The eigendecomposition did not converge.");
-}
 
 bool few(Index size, Index k) { return 10 * k <= size; }
 
-// The last k of ascending eigenpairs, whose vectors are the rows of `rows`, in descending order.
-Eigenpairs descending(const Vector& values, View rows, Index count, Index k) {
-  Eigenpairs pairs{values.segment(count - k, k).reverse(), allocate(rows.cols, k, "eigenvectors")};
-  Range{0, k}.in_steps(16, [&](Range some) {
-    for (Index i = 0; i < rows.cols; ++i) {
-      for (Index j = some.begin; j < some.end; ++j) pairs.vectors(i, j) = rows(count - 1 - j, i);
-    }
-  });
-  return pairs;
-}
-
-// Threaded OpenBLAS changes its results with the thread count, and hangs after a fork.
-template <class Call>
-void on_one_blas_thread(Call&& call) {
-  const auto hold = on_pool_thread() ? nullptr : host().hold_blas;
-  if (hold) hold(true);
-  call();
-  if (hold) hold(false);
-}
-
-// The k largest eigenpairs of T, ascending, with the vectors as rows.
-template <class Int>
-std::pair<Vector, Matrix> solve_tridiagonal(const Tridiagonal& t, Index k) {
-  using D = double*;
-  using I = Int*;
-  Int n = static_cast<Int>(t.diagonal().size()), info = 0;
-  Vector diagonal = t.diagonal(), off_diagonal = t.off_diagonal();
-  if (few(n, k)) {
-    const auto dstemr = reinterpret_cast<void (*)(char*, char*, I, D, D, D, D, I, I, I, D, D, I, I,
-                                                  I, I, D, I, I, I, I)>(lapack().dstemr);
-    char vectors = 'V', by_index = 'I';
-    Int wanted = static_cast<Int>(k), first = n - wanted + 1, found = 0, relative = 0;
-    Int work_size = 18 * n, int_size = 10 * n;
-    Vector values(n), work(work_size);
-    Matrix rows(k, n);
-    std::vector<Int> ints(int_size), support(2 * n);
-    double unused = 0;
-    on_one_blas_thread([&] {
-      dstemr(&vectors, &by_index, &n, diagonal.data(), off_diagonal.data(), &unused, &unused,
-             &first, &n, &found, values.data(), rows.data(), &n, &wanted, support.data(), &relative,
-             work.data(), &work_size, ints.data(), &int_size, &info);
-    });
-    // It can fail, or lose orthogonality, in a tight cluster. Divide and conquer does not.
-    if (info == 0 && found == k && gram(view(rows).transposed()).isIdentity(1e-12)) {
-      return {values.head(k), std::move(rows)};
-    }
-    diagonal = t.diagonal();
-    off_diagonal = t.off_diagonal();
-  }
-  const auto dstedc =
-      reinterpret_cast<void (*)(char*, I, D, D, D, I, D, I, I, I, I)>(lapack().dstedc);
-  char own_vectors = 'I';
-  Int work_size = 1 + 4 * n + n * n, int_size = 3 + 5 * n;
-  Matrix rows = allocate(n, n, kPurpose), work = allocate(work_size, 1, kPurpose);
-  std::vector<Int> ints(int_size);
-  on_one_blas_thread([&] {
-    dstedc(&own_vectors, &n, diagonal.data(), off_diagonal.data(), rows.data(), &n, work.data(),
-           &work_size, ints.data(), &int_size, &info);
-  });
-  if (info != 0) throw_failure();
-  return {diagonal.tail(k), k == n ? std::move(rows) : Matrix(rows.bottomRows(k))};
+// The positions of the k largest values, in descending order.
+Indices largest_first(const Vector& values, Index k) {
+  Indices order(values.size());
+  std::iota(order.rbegin(), order.rend(), 0);
+  std::stable_sort(order.begin(), order.end(),
+                   [&](Index a, Index b) { return values[a] > values[b]; });
+  order.resize(k);
+  return order;
 }
 
 Eigenpairs large_eigh(Matrix a, Index k) {
+  const Index size = a.rows();
   const double unit = inverse_unit(a.cwiseAbs().maxCoeff());
   a *= unit;
   const Tridiagonal t(std::move(a));
-  auto [values, rows] = lapack().int64 ? solve_tridiagonal<std::int64_t>(t, k)
-                                       : solve_tridiagonal<std::int32_t>(t, k);
-  t.transform_back(rows);
-  return descending(values / unit, view(rows), k, k);
+  Vector values;
+  Matrix rows(few(size, k) ? k : 0, size);
+  // MRRR can fail, or lose orthogonality, in a tight cluster. Divide and conquer does not.
+  if (!few(size, k) || !largest_tridiagonal_pairs(t.diagonal(), t.off_diagonal(), values, rows) ||
+      !gram(view(rows).transposed()).isIdentity(1e-12)) {
+    values = t.diagonal();
+    rows = tridiagonal_eigh(values, t.off_diagonal());
+  }
+  const Indices order = largest_first(values, k);
+  Matrix chosen = allocate(k, size, "eigenvectors");
+  for (Index i = 0; i < k; ++i) chosen.row(i) = rows.row(order[i]);
+  rows.resize(0, 0);
+  t.transform_back(chosen);
+  return {values(order) / unit, transposed(chosen)};
 }
 
 }  // namespace
 
-Lapack& lapack() {
-  static Lapack routines;
-  return routines;
-}
-
 Eigenpairs eigh(Matrix a, Index k) {
   const Index size = a.rows();
   if (k == 0) return {Vector(), Matrix(size, 0)};
-  require_memory(size, size, few(size, k) ? 0.5 : 2, kPurpose);
+  require_memory(size, size, few(size, k) ? 0.5 : 3, "an eigendecomposition");
   check_interrupt();
-  if (size > kLargestForEigen && lapack().dstedc) {
-    if (lapack().int64 || size <= kLargestForLapack32) return large_eigh(std::move(a), k);
-    throw std::invalid_argument("Matrices above 46000 x 46000 cannot be decomposed.");
-  }
+  if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
-  if (solver.info() != Eigen::Success) throw_failure();
-  return descending(solver.eigenvalues(), view(solver.eigenvectors()).transposed(), size, k);
+  if (solver.info() != Eigen::Success)
+    throw std::runtime_error("The eigendecomposition did not converge.");
+  return {solver.eigenvalues().tail(k).reverse(),
+          solver.eigenvectors().rightCols(k).rowwise().reverse()};
 }
 
 double eigh_cost(Index size, Index k) {

@@ -4,6 +4,7 @@
 
 #include "base/host.h"
 #include "base/parallel.h"
+#include "base/product.h"
 #include "linalg/basis.h"
 #include "linalg/cholesky.h"
 
@@ -42,19 +43,6 @@ void complete(Matrix& vectors, Array& lengths, Index head, Index count) {
   vectors = std::move(all);
 }
 
-// The columns of m, each times its scale, as rows.
-Matrix as_rows(const Matrix& m, const Array& scale) {
-  Matrix rows = allocate(m.cols(), m.rows(), "principal components");
-  for_ranges(m.rows(), volume(m.cols()), [&](Range task) {
-    task.in_steps(32, [&](Range some) {
-      for (Index j = 0; j < m.cols(); ++j) {
-        for (Index i = some.begin; i < some.end; ++i) rows(j, i) = m(i, j) * scale[j];
-      }
-    });
-  });
-  return rows;
-}
-
 }  // namespace
 
 PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
@@ -91,7 +79,7 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
     orthogonal = (values.array() > floor * values[0]).count();
   }
   if (orthogonal < k) complete(vectors, lengths, orthogonal, k);
-  PcaResult result{as_rows(vectors, lengths.inverse()), values.cwiseSqrt() / unit,
+  PcaResult result{transposed(vectors, lengths.inverse()), values.cwiseSqrt() / unit,
                    problem.column_norms.matrix().norm() / unit, std::sqrt(rest) / unit};
   fix_signs(result.components);
   return result;
