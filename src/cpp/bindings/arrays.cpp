@@ -152,6 +152,7 @@ Array Arguments::array(py::handle values, Index size, const char* name) {
 
 Moments Arguments::moments(py::handle values, Index cols) {
   const View fields = matrix(values, cols, kMomentFields, "The column summary");
+  if (fields.rows == 0) throw py::value_error("The column summary is empty.");
   Moments result(fields.rows);
   MatrixMap(&result.data()->weight, fields.rows, kMomentFields) = fields.eigen();
   return result;
