@@ -40,9 +40,11 @@ struct Left {
 };
 
 // Adds the product of up to Rows rows of a, from `first`, and one panel of b into c.
+// The views come by reference: copying one stalls on the last tile's stores, for a tenth of the
+// time.
 template <int Rows, int Packets, class T>
-EIGEN_DONT_INLINE void multiply_tile(Strided<double> c, const Left<T>& a, Index first,
-                                     Strided<const T> b) {
+EIGEN_DONT_INLINE void multiply_tile(const Strided<double>& c, const Left<T>& a, Index first,
+                                     const Strided<const T>& b) {
   constexpr int kCols = Packets * kWidth<T>;
   const T* rows[Rows];
   Packet<T> sums[Rows][Packets];
@@ -53,8 +55,8 @@ EIGEN_DONT_INLINE void multiply_tile(Strided<double> c, const Left<T>& a, Index 
     for (int j = 0; j < kCols; j += 8) simd::prefetch(c.row(row) + j);
   });
   const T* right = b.data;
-  const Index step = a.step;
-  for (Index k = 0, at = 0; k < b.rows; ++k, at += step, right += b.row_stride) {
+  const Index step = a.step, depth = b.rows, right_step = b.row_stride;
+  for (Index k = 0, at = 0; k < depth; ++k, at += step, right += right_step) {
     Packet<T> panel[Packets];
     unroll<Packets>([&](auto j) { panel[j] = simd::load(right + j * kWidth<T>); });
     unroll<Rows>([&](auto i) {
