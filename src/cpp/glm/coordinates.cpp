@@ -14,6 +14,10 @@ Coordinates::Coordinates(const Moments& moments, const FitOptions& options)
   const Array spread = column_spread(moments, options.centers());
   const Array floor = (factors_ * l2 / moments[0].weight).sqrt();
   scale_ = (spread > 0).select(1 / spread.max(floor).max(1e-300), 0);
+  shares_ = factors_ * scale_;
+  least_share_ = (shares_ > 0).select(shares_, kInfinity).minCoeff();
+  varying_ = (scale_ > 0).count();
+  penalizable_ = (shares_ > 0).count();
   variances_ << (spread * scale_).square(), options.fit_intercept;
   for (Index j = 0; j < features_; ++j) {
     if (options.centers()) mean_[j] = moments[j].mean;
@@ -25,13 +29,13 @@ Penalty Coordinates::penalty(Strength strength) const {
   constexpr double kHuge = 1e300;  // As good as infinite, and still zero when multiplied by zero.
   const double l1 = std::min(strength.l1, kHuge);
   const double own = options_.intercept_scaling > 0 ? 1 / options_.intercept_scaling : 0;
-  const Array share = factors_ * scale_;
   Penalty penalty{Array(features_ + 1), Array(features_ + 1), variances_, reach_,
                   options_.positive};
-  penalty.l1 << (share > 0).select((strength.l1 * share).min(kHuge), 0), l1 * own;
-  penalty.l2 << (strength.l2 * share * scale_).min(kHuge), strength.l2 * own * own;
-  penalty.held_features = l1 + strength.l2 > 0 ? (scale_ > 0 && factors_ > 0).count() : 0;
-  penalty.free_features = (scale_ > 0).count() - penalty.held_features;
+  penalty.l1 << (l1 * shares_).min(kHuge), l1 * own;
+  penalty.l2 << (strength.l2 * shares_ * scale_).min(kHuge), strength.l2 * own * own;
+  penalty.held_features = l1 + strength.l2 > 0 ? penalizable_ : 0;
+  if (l1 > 0) penalty.least_l1 = l1 * least_share_;
+  penalty.free_features = varying_ - penalty.held_features;
   return penalty;
 }
 
@@ -65,7 +69,7 @@ void Coordinates::write_model(const Matrix& weights, const Penalty& penalty,
 
 double Coordinates::largest_pull(const Matrix& gradient) const {
   const Array pull = gradient.topRows(features_).cwiseAbs().rowwise().maxCoeff();
-  return (factors_ * scale_ > 0).select(pull / (factors_ * scale_), 0).maxCoeff();
+  return (shares_ > 0).select(pull / shares_, 0).maxCoeff();
 }
 
 }  // namespace pyprep

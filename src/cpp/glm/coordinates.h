@@ -28,6 +28,10 @@ class Coordinates {
   Index features_;
   Array factors_, scale_, variances_, reach_;
   Vector mean_;
+  // Kept so that each penalty along a path costs little.
+  Array shares_;  // Factors times scale.
+  double least_share_;
+  Index varying_, penalizable_;
 };
 
 }  // namespace pyprep

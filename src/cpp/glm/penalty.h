@@ -21,6 +21,7 @@ struct Penalty {
   // How many of the features that vary are without and with a penalty.
   Index free_features = 0;
   Index held_features = 0;
+  double least_l1 = kInfinity;  // The smallest that a feature has, other than zero.
 
   bool smooth() const { return !positive && (l1 == 0).all(); }
   bool bounded(Index feature) const { return positive && feature + 1 < l1.size(); }

@@ -66,8 +66,7 @@ bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Pena
 
 // Columns outside the set are taken to correlate with a step by no more than a third.
 bool WorkingSet::may_wake_others(double change, const Penalty& penalty) const {
-  const double exposed = change / (3 * kSlack);
-  return length(coordinates_) < all_ && (penalty.l1 > 0 && penalty.l1 < exposed).any();
+  return length(coordinates_) < all_ && change > 3 * kSlack * penalty.least_l1;
 }
 
 }  // namespace pyprep
