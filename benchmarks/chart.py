@@ -14,7 +14,7 @@ from .runner import Row
 SUITES = {
     "small": "Single rows and Wine",
     "scalers": "Scalers, covariance, split",
-    "jobs": "Whole jobs",
+    "jobs": "Jobs, batch prediction",
     "logistic": "Logistic regression",
     "paths": "Paths, CV, Lasso, Ridge",
     "pca": "PCA and SVD",

@@ -120,8 +120,11 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   const Index run = std::min<Index>(inner_contiguous ? inner : outer, k < 4 ? 2048 : 256);
   const Index across = std::min<Index>(round_up(kBlockSize / run, 24), 768);
   const Index inner_step = inner_contiguous ? run : across;
-  const Index outer_step =
-      inner_contiguous ? across : std::min<Index>(run, std::max<Index>(256, kBlockSize / inner));
+  // Blocks of the result stay in cache too, unless that would mean repacking a large v often.
+  const Index most_rows = round_up(std::max(2 * kBlockSize / k, std::min<Index>(inner, 256)), 24);
+  const Index outer_step = std::min(
+      most_rows,
+      inner_contiguous ? across : std::min<Index>(run, std::max<Index>(256, kBlockSize / inner)));
   const auto add = [&](BlockReader<S>& reader, Range some, Range inner_range, MatrixMap out) {
     inner_range.in_steps(inner_step, [&](Range part) {
       const auto tile = transposed ? reader.read(part, some).transposed() : reader.read(some, part);

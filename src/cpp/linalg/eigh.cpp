@@ -61,8 +61,9 @@ Eigenpairs eigh(Matrix a, Index k) {
   if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
-  if (solver.info() != Eigen::Success)
+  if (solver.info() != Eigen::Success) {
     throw std::runtime_error("The eigendecomposition did not converge.");
+  }
   return {solver.eigenvalues().tail(k).reverse(),
           solver.eigenvectors().rightCols(k).rowwise().reverse()};
 }

@@ -17,7 +17,8 @@
 namespace pyprep {
 namespace {
 
-constexpr double kEntryCost = 1.2;  // Mostly the first touch of the output.
+constexpr double kLeastNorm = 1e-140;  // Between this and its inverse, squares stay in range.
+constexpr double kEntryCost = 1.2;     // Mostly the first touch of the output.
 
 template <class T>
 bool writes_in_place(const Table& x, Strided<T> out) {
@@ -141,7 +142,8 @@ double normalize_run(const S* x, Index count, Norm norm, T* out) {
   const auto run =
       Eigen::Map<const Eigen::Array<S, Eigen::Dynamic, 1>>(x, count).template cast<double>();
   double size = norm_of(run, norm), unit = 1;
-  if (!(size > 1e-140 && size < 1e140)) {  // Zero, not finite, or squares out of range.
+  if (!(size > kLeastNorm &&
+        size < 1 / kLeastNorm)) {  // Zero, not finite, or squares out of range.
     if (run.isNaN().any()) throw_nan();
     unit = norm_of(run, Norm::kMax);
     if (!std::isfinite(unit)) throw_infinity();
@@ -152,6 +154,34 @@ double normalize_run(const S* x, Index count, Norm norm, T* out) {
   PYPREP_INDEPENDENT
   for (Index i = 0; i < count; ++i) out[i] = static_cast<T>(x[i] / size);
   return size;
+}
+
+// Normalises some rows of a column-major table without transposing them. Returns false, having
+// written nothing, if a row needs the care of normalize_run.
+template <class T>
+bool normalize_by_columns(const Table& x, Range rows, Norm norm, Strided<T> out,
+                          Eigen::Ref<Array> norms) {
+  BlockReader<double> reader(x, nullptr, Layout::kColMajor);
+  const auto each_column = [&](auto&& visit) {
+    Range{0, x.cols}.in_steps(16, [&](Range cols) {
+      const View block = reader.read(rows, cols);
+      for (Index j = 0; j < block.cols; ++j)
+        visit(cols.begin + j, Eigen::Map<const Array>(block.col(j), block.rows));
+    });
+  };
+  norms.setZero();
+  each_column([&](Index, const auto& column) {
+    if (norm == Norm::kL1) norms += column.abs();
+    if (norm == Norm::kL2) norms += column.square();
+    if (norm == Norm::kMax) norms = column.abs().max(norms) + (column + norms) * 0;
+  });
+  if (norm == Norm::kL2) norms = norms.sqrt();
+  if (!(norms > kLeastNorm && norms < 1 / kLeastNorm).all()) return false;
+  each_column([&](Index j, const auto& column) {
+    Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>(out.col(j) + rows.begin, rows.size()) =
+        (column / norms).template cast<T>();
+  });
+  return true;
 }
 
 }  // namespace
@@ -175,30 +205,36 @@ template <class T>
 Array normalize_rows(const Table& x, Norm norm, Strided<T> out) {
   if (writes_in_place(x, out)) check_finite(x, Missing::kRefuse);
   Array norms(x.rows);
-  for_ranges(x.rows, 10 + 2 * x.entries() / volume(x.rows), [&](Range task) {
-    if (x.sparse()) {
-      return x.compressed.visit([&](auto values, auto, auto starts) {
-        for (Index i = task.begin; i < task.end; ++i) {
-          norms[i] = normalize_run(values + starts[i], starts[i + 1] - starts[i], norm,
-                                   out.data + starts[i]);
-        }
-      });
-    }
-    BlockReader<double> reader(x, nullptr, Layout::kRowMajor);
-    const Index step = std::max<Index>(8, 4096 / x.cols);
-    const bool direct = out.col_stride == 1;
-    MatrixOf<T> buffer(direct ? 0 : std::min(step, task.size()), x.cols);
-    task.in_steps(step, [&](Range rows) {
-      const View block = reader.read(rows, {0, x.cols});
-      const Strided<T> to = direct ? out.row_range(rows) : target(buffer);
-      for (Index i = 0; i < block.rows; ++i) {
-        norms[rows.begin + i] = normalize_run(block.row(i), x.cols, norm, to.row(i));
-      }
-      for (Index j = 0; !direct && j < x.cols; ++j) {
-        for (Index i = 0; i < block.rows; ++i) out(rows.begin + i, j) = buffer(i, j);
-      }
-    });
-  });
+  const bool direct = x.sparse() || out.col_stride == 1;
+  for_ranges(Partition(x.rows, 10 + 2 * x.entries() / volume(x.rows), 0, direct ? 1 : 128),
+             [&](Range task) {
+               if (x.sparse()) {
+                 return x.compressed.visit([&](auto values, auto, auto starts) {
+                   for (Index i = task.begin; i < task.end; ++i) {
+                     norms[i] = normalize_run(values + starts[i], starts[i + 1] - starts[i], norm,
+                                              out.data + starts[i]);
+                   }
+                 });
+               }
+               BlockReader<double> reader(x, nullptr, Layout::kRowMajor);
+               const Index step = std::max<Index>(8, 4096 / x.cols);
+               MatrixOf<T> buffer(direct ? 0 : std::min(step, task.size()), x.cols);
+               const auto by_rows = [&](Range rows) {
+                 const View block = reader.read(rows, {0, x.cols});
+                 const Strided<T> to = direct ? out.row_range(rows) : target(buffer);
+                 for (Index i = 0; i < block.rows; ++i) {
+                   norms[rows.begin + i] = normalize_run(block.row(i), x.cols, norm, to.row(i));
+                 }
+                 for (Index j = 0; !direct && j < x.cols; ++j) {
+                   for (Index i = 0; i < block.rows; ++i) out(rows.begin + i, j) = buffer(i, j);
+                 }
+               };
+               task.in_steps(512, [&](Range rows) {
+                 if (direct || !normalize_by_columns(x, rows, norm, out,
+                                                     norms.segment(rows.begin, rows.size())))
+                   rows.in_steps(step, by_rows);
+               });
+             });
   return norms;
 }
 

@@ -32,8 +32,9 @@ Matrix solve_rank_one(Vector& poles, const Vector& z, double rho) {
   Matrix vectors = allocate(k, k, kPurpose);  // At first, each root's distances from the poles.
   Vector roots(k);
   for_ranges(Partition(k, 10 * volume(k)), [&](Range some) {
-    for (Index i = some.begin; i < some.end; ++i)
+    for (Index i = some.begin; i < some.end; ++i) {
       require(secular_root(poles, z, rho, i, roots[i], &vectors(i, 0)));
+    }
   });
   // The z for which the computed roots are exact makes the vectors orthogonal.
   Array exact = -vectors.diagonal();
@@ -110,8 +111,9 @@ void merge(Eigen::Ref<Vector> values, Eigen::Ref<Matrix> rows, Index middle, dou
                [&](Range some) {
                  const Matrix shares = mix(Eigen::seqN(some.begin, some.size()), positions);
                  const Matrix mixed = multiply(view(shares), view(old));
-                 for (Index i = 0; i < some.size(); ++i)
+                 for (Index i = 0; i < some.size(); ++i) {
                    rows(kept[some.begin + i], columns) = mixed.row(i);
+                 }
                });
   }
 }
