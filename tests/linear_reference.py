@@ -17,6 +17,17 @@ def classification(rows=200, cols=8, classes=2, *, seed=0, density=1.0):
     return X, y
 
 
+def word_counts(rows, cols, classes=2, *, seed=0):
+    """Documents of very different lengths, whose topics shift Zipf's law."""
+    rng = np.random.default_rng(seed)
+    y = np.arange(rows) % classes
+    owners = np.repeat(np.arange(rows), rng.lognormal(3.5, 1, rows).astype(int) + 1)
+    words = (cols ** rng.random(len(owners))).astype(int) - 1
+    words += (rng.random(len(owners)) < 0.3) * (words > 5) * 7 * y[owners]
+    X = sparse.coo_array((np.ones(len(words)), (owners, words % cols)), (rows, cols))
+    return X.tocsr(), y
+
+
 def regression(rows=120, cols=8, targets=None, *, seed=0, density=1.0):
     X, _ = classification(rows, cols, seed=seed, density=density)
     rng = np.random.default_rng(seed + 1)

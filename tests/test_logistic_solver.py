@@ -12,12 +12,14 @@ from linear_reference import (
     classification,
     is_separable,
     weights_for,
+    word_counts,
 )
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
 from pyprep.linear_model import LogisticRegression
+from pyprep.preprocessing import normalize
 
 TIGHT = {"tol": 1e-10, "max_iter": 1000}
 each_penalty = pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
@@ -303,3 +305,29 @@ def test_signal_in_the_difference_of_two_large_columns(shape, classes, l1_ratio)
     best = objective.value(tight.coef_, tight.intercept_)
     assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
     assert np.abs(tight.coef_[:, 0]).max() > 0.01
+
+
+class TestLargeEnoughForEveryMethod:
+    """Small problems go straight to exact Hessians, and skip the cheaper steps."""
+
+    @pytest.mark.parametrize("l1_ratio", [0, 1])
+    @pytest.mark.parametrize("C", [0.1, 30, 1e4])
+    @pytest.mark.parametrize("form", [normalize, lambda X: X.tocsc()])
+    def test_text(self, form, C, l1_ratio):
+        X, y = word_counts(2000, 2500)
+        check(form(X), y, C=C, l1_ratio=l1_ratio)
+
+    @pytest.mark.parametrize("intercept", [True, False])
+    @pytest.mark.parametrize("layout", ["csr", "csc"])
+    def test_text_with_many_classes(self, layout, intercept):
+        X, y = word_counts(300, 11000, 24)
+        weights = weights_for(y) * (np.arange(300) % 7 > 0)
+        check(normalize(X).asformat(layout), y, weights, C=5, fit_intercept=intercept)
+
+    @each_family
+    @pytest.mark.parametrize("unit", [1e-60, 1, 1e60])
+    def test_uncorrelated_columns_and_weights_of_any_size(self, unit, classes):
+        rng = np.random.default_rng(0)
+        X = rng.normal(size=(2500, 400))
+        y = (X[:, :classes] + rng.gumbel(size=(2500, classes))).argmax(axis=1)
+        check(X, y, unit * weights_for(y), C=0.1 / unit)

@@ -13,13 +13,12 @@ namespace pyprep {
 namespace {
 
 // A first touch of 4 kB pages costs several times the write itself.
-void prefer_huge_pages([[maybe_unused]] Matrix& m) {
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::uintptr_t bytes) {
 #ifdef __linux__
   constexpr std::uintptr_t kPage = 4096, kWorthwhile = 4 << 20;
-  const auto bytes = static_cast<std::uintptr_t>(m.size()) * sizeof(double);
   if (bytes < kWorthwhile) return;
-  const std::uintptr_t skip = kPage - reinterpret_cast<std::uintptr_t>(m.data()) % kPage;
-  madvise(reinterpret_cast<char*>(m.data()) + skip, bytes - skip, MADV_HUGEPAGE);
+  const std::uintptr_t skip = kPage - reinterpret_cast<std::uintptr_t>(data) % kPage;
+  madvise(static_cast<char*>(data) + skip, bytes - skip, MADV_HUGEPAGE);
 #endif
 }
 
@@ -49,12 +48,16 @@ bool can_spare(double bytes) {
          3 * bytes < host().available_memory();
 }
 
-Matrix allocate(Index rows, Index cols, const char* purpose) {
-  require_memory(rows, cols, 1, purpose);
-  Matrix m(rows, cols);
-  prefer_huge_pages(m);
+template <class T>
+MatrixOf<T> allocate(Index rows, Index cols, const char* purpose) {
+  require_memory(rows, cols, volume(sizeof(T)) / sizeof(double), purpose);
+  MatrixOf<T> m(rows, cols);
+  prefer_huge_pages(m.data(), m.size() * sizeof(T));
   return m;
 }
+
+template MatrixOf<float> allocate(Index, Index, const char*);
+template Matrix allocate(Index, Index, const char*);
 
 Matrix allocate_zeros(Index rows, Index cols, const char* purpose) {
   Matrix m = allocate(rows, cols, purpose);

@@ -34,7 +34,8 @@ void require_memory(Index rows, Index cols, double copies, const char* purpose);
 bool can_spare(double bytes);
 
 // An uninitialised matrix whose size follows the user's data. Large ones ask for huge pages.
-Matrix allocate(Index rows, Index cols, const char* purpose);
+template <class T = double>
+MatrixOf<T> allocate(Index rows, Index cols, const char* purpose);
 Matrix allocate_zeros(Index rows, Index cols, const char* purpose);
 
 }  // namespace pyprep

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
+#include <vector>
 
 namespace pyprep {
 
@@ -16,6 +18,14 @@ inline std::uint64_t random_bits(std::uint64_t counter) {
 // Uniform on [0, 1).
 inline double random_unit(std::uint64_t counter) {
   return static_cast<double>(static_cast<std::int64_t>(random_bits(counter) >> 11)) * 0x1p-53;
+}
+
+// Advances the counter by the numbers that it draws.
+template <class T>
+void shuffle(std::vector<T>& items, std::uint64_t& counter) {
+  for (auto size = items.size(); size > 1; --size) {
+    std::swap(items[size - 1], items[random_bits(counter++) % size]);
+  }
 }
 
 }  // namespace pyprep

@@ -55,8 +55,13 @@ EIGEN_ALWAYS_INLINE void prefetch_piece(const double* piece) {
   if constexpr (Size >= 8) unroll<(Size + 7) / 8>([&](auto i) { simd::prefetch(piece + 8 * i); });
 }
 
+template <Entries kEntries>
+EIGEN_ALWAYS_INLINE double entry(double value) {
+  return kEntries == Entries::kSquared ? value * value : value;
+}
+
 // out[i] = sum of value * v[index] over line i.
-template <class Width>
+template <Entries kEntries, class Width>
 PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap out) {
   const Index last = m.stored - 1;
   m.visit([&](auto values, auto indices, auto starts) {
@@ -66,7 +71,7 @@ PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width
         const double* base = v.data + first;
         const auto term = [&](Index e) {
           prefetch_piece<kSize>(base + indices[std::min(e + kAhead, last)] * k);
-          return double{values[e]} * Eigen::Map<const Piece<kSize>>(base + indices[e] * k);
+          return entry<kEntries>(values[e]) * Eigen::Map<const Piece<kSize>>(base + indices[e] * k);
         };
         Piece<kSize> even = Piece<kSize>::Zero(), odd = even;
         Index e = starts[i];
@@ -84,7 +89,7 @@ PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width
 
 // out[index] += value * v[i] over each line i.
 // The rows of v start at the first line.
-template <class Width>
+template <Entries kEntries, class Width>
 PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* out) {
   const Index last = m.stored - 1;
   m.visit([&](auto values, auto indices, auto starts) {
@@ -95,7 +100,7 @@ PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Widt
         double* base = out + first;
         const auto add = [=](Index e) {
           prefetch_piece<kSize>(base + indices[std::min(e + kAhead, last)] * k);
-          Eigen::Map<Piece<kSize>>(base + indices[e] * k) += double{values[e]} * factor;
+          Eigen::Map<Piece<kSize>>(base + indices[e] * k) += entry<kEntries>(values[e]) * factor;
         };
         Index e = starts[i];
         const Index end = starts[i + 1];
@@ -106,45 +111,54 @@ PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Widt
   });
 }
 
-struct Owned {
-  Matrix storage;  // Both arrays, so that a large one gets huge pages.
-  double* values = nullptr;
-  std::int64_t* indices = nullptr;
-  std::vector<std::int64_t> starts;
+// Calls body(entries, width) with both known at compile time, where that pays.
+template <class Body>
+void specialize(Entries entries, Index k, Body&& body) {
+  const auto with = [&](auto kind) { k == 1 ? body(kind, One{}) : body(kind, k); };
+  entries == Entries::kSquared ? with(std::integral_constant<Entries, Entries::kSquared>{})
+                               : with(std::integral_constant<Entries, Entries::kPlain>{});
+}
 
-  // Turns the counts in starts[1:] into positions, and makes room for the entries.
-  void reserve() {
-    std::partial_sum(starts.begin(), starts.end(), starts.begin());
-    storage = allocate(starts.back(), 2, "a sparse matrix");
-    values = storage.data();
-    indices = reinterpret_cast<std::int64_t*>(values + starts.back());
-  }
-};
-
-Table table_of(std::shared_ptr<Owned> data, Storage storage, Index line_length) {
+// A float64 CSR or CSC table with lines of the given sizes. fill(values, indices, starts) writes
+// the entries, with indices as narrow as they can be.
+template <class Fill>
+Table make_table(Storage storage, const Indices& sizes, Index line_length, Fill&& fill) {
+  const Index lines = length(sizes), stored = std::accumulate(sizes.begin(), sizes.end(), Index{0});
   Table table;
-  const Index lines = length(data->starts) - 1;
   table.storage = storage;
   table.rows = storage == Storage::kCsr ? lines : line_length;
   table.cols = storage == Storage::kCsr ? line_length : lines;
-  table.compressed = {lines,
-                      line_length,
-                      data->starts.back(),
-                      data->values,
-                      data->indices,
-                      data->starts.data(),
-                      /*float32=*/false,
-                      /*int64=*/true};
-  table.owner = std::move(data);
+  const auto with = [&](auto position) {
+    using Position = decltype(position);
+    constexpr Index kPacked = sizeof(double) / sizeof(Position);
+    // One block, so that a large one gets huge pages.
+    const auto block = std::make_shared<Matrix>(
+        allocate(stored + ceil_div(stored + lines + 1, kPacked), 1, "a sparse matrix"));
+    auto *indices = reinterpret_cast<Position*>(block->data() + stored), *starts = indices + stored;
+    starts[0] = 0;
+    std::partial_sum(sizes.begin(), sizes.end(), starts + 1);
+    fill(block->data(), indices, starts);
+    table.compressed = {lines,
+                        line_length,
+                        stored,
+                        block->data(),
+                        indices,
+                        starts,
+                        /*float32=*/false,
+                        /*int64=*/kPacked == 1};
+    table.owner = block;
+  };
+  const bool narrow = std::max(stored, line_length) <= std::numeric_limits<std::int32_t>::max();
+  narrow ? with(std::int32_t{}) : with(std::int64_t{});
   return table;
 }
 
 // The transpose of m, where index j becomes line line_of[j]. Line `count` is thrown away.
 template <class Line>
-std::shared_ptr<Owned> transpose(const Compressed& m, const std::vector<Line>& line_of,
-                                 Index count) {
-  auto out = std::make_shared<Owned>();
-  out->starts.assign(count + 1, 0);
+Table transpose(const Compressed& m, const std::vector<Line>& line_of, Index count,
+                Storage storage) {
+  Table out;
+  Indices sizes(count);
   const Partition parts(m.lines, 4 * m.mean_line_size(), 4 * volume(count));
   std::vector<Indices> cursors(parts.count());
   m.visit([&](auto values, auto indices, auto starts) {
@@ -171,15 +185,16 @@ std::shared_ptr<Owned> transpose(const Compressed& m, const std::vector<Line>& l
     Index position = 0;
     for (Index line = 0; line < count; ++line) {
       for (Indices& cursor : cursors) {
-        out->starts[line + 1] += cursor[line];
+        sizes[line] += cursor[line];
         position += std::exchange(cursor[line], position);
       }
     }
-    out->reserve();
-    parallel_for(parts.count(), [&](Index part) {
-      each_kept(part, [&](Index i, Index e, Index& cursor) {
-        out->values[cursor] = values[e];
-        out->indices[cursor++] = i;
+    out = make_table(storage, sizes, m.lines, [&](double* out_values, auto* out_indices, auto*) {
+      parallel_for(parts.count(), [&](Index part) {
+        each_kept(part, [&](Index i, Index e, Index& cursor) {
+          out_values[cursor] = values[e];
+          out_indices[cursor++] = static_cast<std::decay_t<decltype(*out_indices)>>(i);
+        });
       });
     });
   });
@@ -228,13 +243,13 @@ bool check_structure(const Compressed& m, Index capacity) {
   return duplicates;
 }
 
-Matrix sparse_product(const Table& x, bool transposed, View v) {
+Matrix sparse_product(const Table& x, bool transposed, View v, Entries entries) {
   const Compressed& m = x.compressed;
   const Index k = v.cols;
   if (transposed == (x.storage == Storage::kCsc)) {
     Matrix out = allocate(m.lines, k, "a matrix product");
     for_ranges(Partition(m.lines, line_cost(m, k)),
-               [&](Range lines) { gather_product(m, lines, v, rows_of(out, lines)); });
+               [&](Range lines) { gather_product(m, lines, v, rows_of(out, lines), entries); });
     return out;
   }
   if (m.lines == 0) return Matrix::Zero(m.line_length, k);
@@ -244,43 +259,92 @@ Matrix sparse_product(const Table& x, bool transposed, View v) {
     Matrix out = allocate_zeros(m.line_length, k, "a matrix product");
     lines.in_steps(4096, [&](Range some) {
       check_interrupt();
-      scatter_product(m, some, v.row_range(some), out.data());
+      scatter_product(m, some, v.row_range(some), out.data(), entries);
     });
     return out;
   });
 }
 
-void gather_product(const Compressed& m, Range lines, View v, MatrixMap out) {
-  v.cols == 1 ? gather_lines(m, lines, v, One{}, out) : gather_lines(m, lines, v, v.cols, out);
+void gather_product(const Compressed& m, Range lines, View v, MatrixMap out, Entries entries) {
+  specialize(entries, v.cols,
+             [&](auto kind, auto k) { gather_lines<decltype(kind)::value>(m, lines, v, k, out); });
 }
 
-void scatter_product(const Compressed& m, Range lines, View v, double* out) {
-  v.cols == 1 ? scatter_lines(m, lines, v, One{}, out) : scatter_lines(m, lines, v, v.cols, out);
+void scatter_product(const Compressed& m, Range lines, View v, double* out, Entries entries) {
+  specialize(entries, v.cols,
+             [&](auto kind, auto k) { scatter_lines<decltype(kind)::value>(m, lines, v, k, out); });
 }
 
-Table sparse_columns(const Table& x, const Indices& columns) {
-  const Index count = length(columns);
-  if (x.storage == Storage::kCsr) {
-    const auto with = [&](auto discard) {
-      std::vector<decltype(discard)> line_of(x.cols, discard);
-      for (Index j = 0; j < count; ++j) line_of[columns[j]] = static_cast<decltype(discard)>(j);
-      return table_of(transpose(x.compressed, line_of, count), Storage::kCsc, x.rows);
-    };
-    // A narrow map stays in cache.
-    return count < 65536 ? with(static_cast<std::uint16_t>(count)) : with(count);
-  }
-  auto out = std::make_shared<Owned>();
-  x.compressed.visit([&](auto values, auto indices, auto starts) {
-    out->starts = {0};
-    for (const Index j : columns) out->starts.push_back(starts[j + 1] - starts[j]);
-    out->reserve();
-    for (Index j = 0; j < count; ++j) {
-      const Index begin = starts[columns[j]], end = starts[columns[j] + 1];
-      std::copy(values + begin, values + end, out->values + out->starts[j]);
-      std::copy(indices + begin, indices + end, out->indices + out->starts[j]);
+void prefetch_line(const Compressed& m, Index line) {
+  m.visit([&](auto values, auto indices, auto starts) {
+    const Index begin = starts[line], end = std::min<Index>(starts[line + 1], begin + 256);
+    for (Index e = begin; e < end; e += 8) {
+      simd::prefetch(values + e);
+      simd::prefetch(indices + e);
     }
   });
-  return table_of(std::move(out), Storage::kCsc, x.rows);
+}
+
+Array squared_line_norms(const Compressed& m) {
+  Array squares(m.lines);
+  m.visit([&](auto values, auto, auto starts) {
+    using Line = Eigen::Array<std::decay_t<decltype(*values)>, Eigen::Dynamic, 1>;
+    for_ranges(m.lines, 5 + 0.5 * m.mean_line_size(), [&](Range lines) {
+      for (Index i = lines.begin; i < lines.end; ++i) {
+        const Eigen::Map<const Line> line(values + starts[i], starts[i + 1] - starts[i]);
+        squares[i] = line.template cast<double>().square().sum();
+      }
+    });
+  });
+  return squares;
+}
+
+Table sparse_columns(const Table& x, const Indices& columns, const Table& copied,
+                     const Indices& copied_columns) {
+  // Where each column is to be had: a matrix with columns for lines, and a line of it.
+  std::vector<std::pair<const Compressed*, Index>> sources;
+  Indices missing;
+  Table extracted;
+  for (const Index j : columns) {
+    const auto at = std::lower_bound(copied_columns.begin(), copied_columns.end(), j);
+    if (x.storage == Storage::kCsc) {
+      sources.emplace_back(&x.compressed, j);
+    } else if (at != copied_columns.end() && *at == j) {
+      sources.emplace_back(&copied.compressed, at - copied_columns.begin());
+    } else {
+      sources.emplace_back(&extracted.compressed, length(missing));
+      missing.push_back(j);
+    }
+  }
+  if (const Index count = length(missing); count > 0) {
+    const auto with = [&](auto discard) {
+      std::vector<decltype(discard)> line_of(x.cols, discard);
+      for (Index j = 0; j < count; ++j) line_of[missing[j]] = static_cast<decltype(discard)>(j);
+      return transpose(x.compressed, line_of, count, Storage::kCsc);
+    };
+    // A narrow map stays in cache.
+    extracted = count < 65536 ? with(static_cast<std::uint16_t>(count)) : with(count);
+    if (count == length(columns)) return extracted;
+  }
+  Indices sizes;
+  for (const auto& source : sources) {
+    source.first->visit([&](auto, auto, auto starts) {
+      sizes.push_back(starts[source.second + 1] - starts[source.second]);
+    });
+  }
+  const auto fill = [&](double* out_values, auto* out_indices, auto* out_starts) {
+    const double line_cost = 10 + volume(out_starts[sizes.size()]) / volume(sizes.size() + 1);
+    for_ranges(Partition(length(sizes), line_cost), [&](Range some) {
+      for (Index j = some.begin; j < some.end; ++j) {
+        sources[j].first->visit([&](auto values, auto indices, auto starts) {
+          const Index begin = starts[sources[j].second];
+          std::copy_n(values + begin, sizes[j], out_values + out_starts[j]);
+          std::copy_n(indices + begin, sizes[j], out_indices + out_starts[j]);
+        });
+      }
+    });
+  };
+  return make_table(Storage::kCsc, sizes, x.rows, fill);
 }
 
 void subtract_from_full_columns(Table& x, Array& shift) {
@@ -318,7 +382,7 @@ void subtract_from_full_columns(Table& x, Array& shift) {
 Table csr_from_csc(const Table& x) {
   Indices line_of(x.rows);
   std::iota(line_of.begin(), line_of.end(), 0);
-  return table_of(transpose(x.compressed, line_of, x.rows), Storage::kCsr, x.cols);
+  return transpose(x.compressed, line_of, x.rows, Storage::kCsr);
 }
 
 }  // namespace pyprep

@@ -10,15 +10,27 @@ namespace pyprep {
 // the core takes a checked matrix without such cells.
 bool check_structure(const Compressed& m, Index capacity);
 
+// Whether a product takes the entries of the sparse matrix, or their squares.
+enum class Entries { kPlain, kSquared };
+
 // x v, or x' v, for a sparse x. Here and below, v is contiguous and row-major.
-Matrix sparse_product(const Table& x, bool transposed, View v);
+Matrix sparse_product(const Table& x, bool transposed, View v, Entries entries = Entries::kPlain);
 
 // With b the given lines of m as rows: out = b v, and out += b' v.
-void gather_product(const Compressed& m, Range lines, View v, MatrixMap out);
-void scatter_product(const Compressed& m, Range lines, View v, double* out);
+void gather_product(const Compressed& m, Range lines, View v, MatrixMap out,
+                    Entries entries = Entries::kPlain);
+void scatter_product(const Compressed& m, Range lines, View v, double* out,
+                     Entries entries = Entries::kPlain);
 
-// A float64 CSC copy of the given columns.
-Table sparse_columns(const Table& x, const Indices& columns);
+// Starts to fetch a line that is about to be read out of order.
+void prefetch_line(const Compressed& m, Index line);
+
+Array squared_line_norms(const Compressed& m);
+
+// A float64 CSC copy of the given columns. An earlier result, with its ascending columns, saves
+// searching the rows for those again.
+Table sparse_columns(const Table& x, const Indices& columns, const Table& copied = {},
+                     const Indices& copied_columns = {});
 
 // Subtracts its shift from each column that stores every row, in a copy of the values, and zeroes
 // that shift. Only such a column can have a mean so large that taking it out later would cancel.

@@ -118,6 +118,16 @@ inline void add_to_rows(MatrixMap m, const Eigen::RowVectorXd& row) {
   }
 }
 
+// Adds to the given rows of `out` those of x, each times its factor.
+inline void add_scaled_rows(Matrix& out, const Array& factors, const Matrix& x, Range r) {
+  const auto own = factors.segment(r.begin, r.size());
+  if (out.cols() == 1) {
+    flat(rows_of(out, r)) += own * flat(rows_of(x, r));
+  } else {
+    rows_of(out, r) += own.matrix().asDiagonal() * rows_of(x, r);
+  }
+}
+
 // Adds the sum of each column of a contiguous row-major matrix to `sums`.
 template <class Dense>
 void add_column_sums(const Dense& m, double* sums) {

@@ -19,7 +19,7 @@ Loss read_loss(Arguments& in, const Sample& sample, py::handle y, Index classes)
     loss.targets = in.vector(y, n, "y");
     return loss;
   }
-  loss.outputs = classes > 2 ? classes : 1;
+  loss.outputs = Loss::outputs_for(classes);
   loss.labels = in.vector<std::int32_t>(y, n, "y");
   const auto [least, most] = std::minmax_element(loss.labels, loss.labels + n);
   if (*least < 0 || *most >= classes) throw py::value_error("A class index is out of range.");
@@ -108,7 +108,7 @@ py::tuple fit_remote(Index rows, py::handle some_rows, py::handle summary,
   const Vector totals = in.array(class_weights, class_weights.size(), "The class weights");
   if (totals.size() < 2) throw py::value_error("There must be at least two classes.");
   const FitOptions options =
-      read_options(in, given, length(moments), totals.size() > 2 ? totals.size() : 1);
+      read_options(in, given, length(moments), Loss::outputs_for(totals.size()));
   const auto round = [&](const Moments& bulk, const Array& scale, const Matrix& point) {
     Evaluation e;
     with_gil([&] {

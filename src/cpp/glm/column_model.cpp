@@ -28,16 +28,22 @@ struct Column {
 
   Values dense() const { return {values, size}; }
 
-  // The sum of value * term(row) over a sparse column.
+  // The sum of term(entry) over a sparse column.
   template <class Term>
-  double dot(Term&& term) const {
+  double sum(Term&& term) const {
     double sums[4] = {};
     Index e = 0;
     for (; e + 4 <= size; e += 4) {
-      for (int u = 0; u < 4; ++u) sums[u] += entries[e + u].value * term(entries[e + u].row);
+      for (int u = 0; u < 4; ++u) sums[u] += term(entries[e + u]);
     }
-    for (; e < size; ++e) sums[0] += entries[e].value * term(entries[e].row);
+    for (; e < size; ++e) sums[0] += term(entries[e]);
     return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+  }
+
+  // The same of value * term(row).
+  template <class Term>
+  double dot(Term&& term) const {
+    return sum([&](const Entry& e) { return e.value * term(e.row); });
   }
 
   template <class Visit>
@@ -47,10 +53,57 @@ struct Column {
   }
 };
 
+struct RowList {
+  Indices rows;
+  void operator+=(const RowList& other) {
+    rows.insert(rows.end(), other.rows.begin(), other.rows.end());
+  }
+};
+
+// Near separation most rows have next to no curvature. Zeroes the roots of those that together hold
+// no more than `neglect` of it, unless some column depends on them. Since a row leaves all columns
+// or none, the model never overstates the curvature, and collinear columns stay collinear.
+void leave_out_faint_rows(const Compressed& columns, double neglect, Array& roots) {
+  const Array curvatures = roots.square();
+  const double allowed = neglect * curvatures.sum();
+  double faint = curvatures.mean() / 2;
+  // With few rows to a column, every one of them holds some direction.
+  const Index most_left_out = roots.size() - 2 * columns.lines;
+  if (most_left_out < roots.size() / 8) return;
+  while ((curvatures < faint).select(curvatures, 0).sum() > allowed ||
+         (curvatures < faint).count() > most_left_out)
+    faint /= 1.5;
+  // A long column is judged by a sample of its entries.
+  constexpr Index kSample = 48;
+  const auto needed = sum_ranges(Partition(columns.lines, 100), [&](Range some) {
+    RowList part;
+    columns.visit([&](auto values, auto rows, auto starts) {
+      const auto square = [&](Index e) { return curvatures[rows[e]] * values[e] * values[e]; };
+      for (Index j = some.begin; j < some.end; ++j) {
+        const Index begin = starts[j], end = starts[j + 1], stride = 1 + (end - begin) / kSample;
+        double whole = 0, kept = 0;
+        for (Index e = begin; e < end; e += stride) {
+          whole += square(e);
+          kept += (curvatures[rows[e]] >= faint) * square(e);
+        }
+        if (kept >= 0.7 * whole) continue;
+        const double notable = 0.3 * whole * volume(stride) / volume(end - begin);
+        for (Index e = begin; e < end; ++e) {
+          if (square(e) >= notable) part.rows.push_back(rows[e]);
+        }
+      }
+    });
+    return part;
+  });
+  const Array saved = roots(needed.rows);
+  roots = (curvatures < faint).select(0, roots);
+  roots(needed.rows) = saved;
+}
+
 class ColumnModel final : public Quadratic {
  public:
   ColumnModel(const Design& packed, const Loss& loss, const Matrix& state, const Indices& columns,
-              Indices outputs, double intercept)
+              Indices outputs, double intercept, double neglect)
       : outputs_(std::move(outputs)),
         several_(loss.outputs > 1),
         columns_(columns.size()),
@@ -72,7 +125,7 @@ class ColumnModel final : public Quadratic {
       weighted_ = flat(state).transpose();
       shift_hessian_ = Matrix::Constant(1, 1, weighted_.sum());
     }
-    const std::vector<Column> listed = list_columns(packed);
+    const std::vector<Column> listed = list_columns(packed, neglect);
     const double entries = packed.table().entries() / volume(std::max<Index>(packed.cols(), 1));
     for_ranges(length(columns), entries * volume(loss.outputs + 1), [&](Range some) {
       for (Index c = some.begin; c < some.end; ++c) {
@@ -126,7 +179,7 @@ class ColumnModel final : public Quadratic {
 
  private:
   // With one output, sparse entries are multiplied by the root of their row's curvature.
-  std::vector<Column> list_columns(const Design& packed) {
+  std::vector<Column> list_columns(const Design& packed, double neglect) {
     const Table& x = packed.table();
     std::vector<Column> listed(x.cols);
     if (!x.sparse()) {
@@ -143,18 +196,25 @@ class ColumnModel final : public Quadratic {
       unit_ = std::max(weighted_.maxCoeff(), 1e-300);
       roots_ = (flat(weighted_) / unit_).max(1e-40).sqrt();
     }
+    if (!several_ && neglect > 0) {
+      leave_out_faint_rows(x.compressed, neglect, roots_);
+      shift_hessian_(0, 0) = unit_ * roots_.square().sum();
+    }
     entries_.reset(new Entry[x.compressed.stored + 1]);
     const ColumnMap& map = packed.map();
     x.compressed.visit([&](auto values, auto rows, auto starts) {
-      for_ranges(x.cols, 2 * x.compressed.mean_line_size(), [&](Range some) {
+      for_ranges(Partition(x.cols, 2 * x.compressed.mean_line_size()), [&](Range some) {
+        Entry* next = &entries_[starts[some.begin]];
         for (Index j = some.begin; j < some.end; ++j) {
+          Entry* const first = next;
+          const double scale = map.scale[j];
           for (Index e = starts[j], end = starts[j + 1]; e < end; ++e) {
-            const double value =
-                std::clamp(values[e] * map.scale[j] * roots_[rows[e]], -1e38, 1e38);
-            entries_[e] = {static_cast<std::uint32_t>(rows[e]), static_cast<float>(value)};
+            const double root = roots_[rows[e]];
+            const double value = std::clamp(values[e] * scale * root, -1e38, 1e38);
+            *next = {static_cast<std::uint32_t>(rows[e]), static_cast<float>(value)};
+            next += root > 0;
           }
-          listed[j] = {nullptr, &entries_[starts[j]], starts[j + 1] - starts[j],
-                       map.offset[j] - map.shift[j] * map.scale[j]};
+          listed[j] = {nullptr, first, next - first, map.offset[j] - map.shift[j] * scale};
         }
       });
     });
@@ -182,8 +242,7 @@ class ColumnModel final : public Quadratic {
       });
     } else if (x.entries) {
       own = unit_ * x.dot([&](Index i) { return roots_[i]; });
-      x.each([&](Index, double value) { square += value * value; });
-      square *= unit_;
+      square = unit_ * x.sum([](Entry e) { return double{e.value} * e.value; });
     } else {
       own = (x.dense() * Values(weighted, x.size)).sum();
       square = (x.dense() * Values(weighted, x.size) * x.dense()).sum();
@@ -214,8 +273,9 @@ class ColumnModel final : public Quadratic {
 
 std::unique_ptr<Quadratic> make_column_model(const Design& packed, const Loss& loss,
                                              const Matrix& state, Indices columns, Indices outputs,
-                                             double intercept) {
-  return std::make_unique<ColumnModel>(packed, loss, state, columns, std::move(outputs), intercept);
+                                             double intercept, double neglect) {
+  return std::make_unique<ColumnModel>(packed, loss, state, columns, std::move(outputs), intercept,
+                                       neglect);
 }
 
 }  // namespace pyprep

@@ -36,7 +36,7 @@ class Solver {
     Index solves = 0;
     while (result_.sweeps < options_.max_sweeps) {
       check_interrupt();
-      shuffle(all);
+      reorder(all);
       const Vector before = x_;
       bool settled = slow(sweep(all));
       result_.hidden = hidden_gain(before);
@@ -99,10 +99,8 @@ class Solver {
   double slope(Index c) const { return gradient_[c] + model_.slope(c); }
 
   // A random order converges much faster than a fixed one when columns are correlated.
-  void shuffle(Indices& order) {
-    for (Index i = length(order) - 1; i > 0; --i) {
-      std::swap(order[i], order[random_bits(draws_++) % (i + 1)]);
-    }
+  void reorder(Indices& order) {
+    shuffle(order, draws_);
     if (groups_.empty()) return;
     std::stable_sort(order.begin(), order.end(),
                      [&](Index a, Index b) { return groups_[a] < groups_[b]; });

@@ -39,8 +39,7 @@ Penalty Coordinates::penalty(Strength strength) const {
   return penalty;
 }
 
-Matrix Coordinates::to_weights(const Matrix& model) const {
-  Matrix weights = model.transpose();
+Matrix Coordinates::to_weights(Matrix weights) const {
   auto coef = weights.topRows(features_);
   if (options_.positive) coef = coef.cwiseMax(0);
   weights.bottomRows(1) += mean_.transpose() * coef;

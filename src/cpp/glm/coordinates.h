@@ -17,7 +17,8 @@ class Coordinates {
   const Array& reach() const { return reach_; }
 
   Penalty penalty(Strength strength) const;
-  Matrix to_weights(const Matrix& model) const;
+  // From the user's units, but already with a row per feature.
+  Matrix to_weights(Matrix weights) const;
   void write_model(const Matrix& weights, const Penalty& penalty, MatrixMap model) const;
 
   // See Path::largest_pull.

@@ -6,6 +6,7 @@
 #include "base/host.h"
 #include "base/product.h"
 #include "glm/coordinates.h"
+#include "glm/dual_start.h"
 #include "glm/local_objective.h"
 #include "linalg/cholesky.h"
 #include "stats/outliers.h"
@@ -15,14 +16,14 @@ namespace {
 
 // The weights to start from, at which the objective is left.
 Matrix start_weights(Objective& objective, const Coordinates& coordinates,
-                     const Vector& null_intercepts, const FitOptions& options) {
+                     const Vector& null_intercepts, Matrix start, const FitOptions& options) {
   const bool iterates = options.newton.max_iter > 0;
   Matrix cold = allocate_zeros(objective.features + 1, objective.outputs, "the solver's vectors");
   if (options.centers() && iterates) cold.bottomRows(1) = null_intercepts.transpose();
   objective.move_to(cold);
-  if (options.start.size() == 0) return cold;
+  if (start.size() == 0) return cold;
 
-  Matrix warm = coordinates.to_weights(options.start);
+  Matrix warm = coordinates.to_weights(std::move(start));
   const Penalty penalty = coordinates.penalty(options.path[0]);
   if (objective.outputs > 1 && penalty.smooth()) warm.colwise() -= Vector(warm.rowwise().mean());
   const double cold_value = objective.totals().loss;
@@ -44,12 +45,13 @@ double step_ratio(const std::vector<Strength>& path, Index i) {
 }
 
 Path solve_path(Objective& objective, const Coordinates& coordinates, const Vector& null_intercepts,
-                const FitOptions& options) {
+                Matrix start, const FitOptions& options) {
   const Index outputs = objective.outputs, size = objective.features + 1,
               count = length(options.path);
   require_memory(size, outputs, 12, "the solver's vectors");
   Path path{allocate(count * outputs, size, "the coefficient path"), {}};
-  Matrix weights = start_weights(objective, coordinates, null_intercepts, options);
+  Matrix weights =
+      start_weights(objective, coordinates, null_intercepts, std::move(start), options);
   Matrix previous;  // The solution before the latest.
   std::unique_ptr<Stepper> stepper;
   bool was_smooth = false;
@@ -88,8 +90,10 @@ Path fit_directly(const Table& x, const Moments& moments, const Loss& loss,
   const Coordinates coordinates(moments, options);
   LocalObjective objective(Design::standardized(x, moments, options.centers(), coordinates.scale()),
                            loss, options.fit_intercept, outliers);
-  return solve_path(objective, coordinates, loss.null_intercepts(loss.target_summary(x.rows)),
-                    options);
+  const Vector intercepts = loss.null_intercepts(loss.target_summary(x.rows));
+  Matrix start = options.start.transpose();
+  if (start.size() == 0) start = dual_start(x, moments, loss, intercepts, options);
+  return solve_path(objective, coordinates, intercepts, std::move(start), options);
 }
 
 bool suits_row_span(const Table& x, const Moments& moments, const Loss& loss,
@@ -153,11 +157,12 @@ Path fit_remote_path(Index rows, const Table& some_rows, Moments moments,
   const bool outliers = describe_bulk(some_rows, moments);
   const Coordinates coordinates(moments, options);
   Loss loss;
-  loss.outputs = class_weights.size() > 2 ? class_weights.size() : 1;
+  loss.outputs = Loss::outputs_for(class_weights.size());
   RemoteObjective objective(
       rows, loss.outputs, coordinates.reach(), outliers,
       [&](const Matrix& w) { return evaluate(moments, coordinates.scale(), w); });
-  return solve_path(objective, coordinates, loss.null_intercepts(class_weights), options);
+  return solve_path(objective, coordinates, loss.null_intercepts(class_weights),
+                    options.start.transpose(), options);
 }
 
 Evaluation evaluate_rows(const Table& x, const Moments& moments, const Loss& loss,

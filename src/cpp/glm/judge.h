@@ -54,7 +54,8 @@ class Judge {
       if (may_separate_ && recession_ > (outliers_ ? 50 : 8)) return Stop::kSeparable;
       if (movement.largest > 0.3) return std::nullopt;
     }
-    const bool idle = !shrinking && before - now <= std::max(0.1 * step.gain, kRounding * size);
+    const bool idle =
+        !shrinking && before - now <= std::clamp(0.1 * step.gain, kRounding * size, 1e-7 * size);
     idle_steps_ = idle || line.length == 0 ? idle_steps_ + 1 : 0;
     exhausted_ = idle_steps_ >= 4 || (step.conclusive && step.gain <= 0) ||
                  (idle_steps_ > 0 && step.conclusive && step.gain <= kRounding * size);

@@ -1,9 +1,22 @@
 #include "glm/line_search.h"
 
+#include "base/parallel.h"
+
 namespace pyprep {
 namespace {
 
 constexpr int kMostProbes = 60;
+
+// The sum over rows of the factor times the dot product of that row in two contiguous matrices.
+double weighted_dot(const Array& factors, View a, View b) {
+  return sum_ranges(Partition(a.rows, 0.5 * volume(a.cols), 0, 8), [&](Range r) {
+    const Eigen::Map<const Matrix> left(a.row(r.begin), r.size(), a.cols);
+    const Eigen::Map<const Matrix> right(b.row(r.begin), r.size(), a.cols);
+    const auto own = factors.segment(r.begin, r.size());
+    if (a.cols == 1) return (own * flat(left) * flat(right)).sum();
+    return own.matrix().dot(left.cwiseProduct(right).rowwise().sum());
+  });
+}
 
 // The change in the penalty along a step.
 class PenaltyLine {
@@ -12,8 +25,8 @@ class PenaltyLine {
     const Index outputs = weights.cols();
     if (step.coordinates.empty()) {
       const Eigen::Map<const Matrix> d(step.values.data(), weights.rows(), outputs);
-      linear_ = penalty.l2.matrix().dot(d.cwiseProduct(weights).rowwise().sum());
-      quadratic_ = penalty.l2.matrix().dot(d.rowwise().squaredNorm());
+      linear_ = weighted_dot(penalty.l2, view(d), view(weights));
+      quadratic_ = weighted_dot(penalty.l2, view(d), view(d));
       return;
     }
     const CoordinatePenalty own(penalty, step.coordinates, outputs);
@@ -58,7 +71,8 @@ LineSearch search_line(Objective& objective, const Step& step, const Matrix& wei
                        const Penalty& penalty, double scale, double longest, bool last) {
   const PenaltyLine line(step, weights, penalty);
   const double start_loss = objective.totals().loss, noise = 1e-14 * scale;
-  const double start_slope = std::min(step.loss_slope + line.at(0).slope, -step.gain);
+  const double start_slope =
+      std::min(step.slope + (step.coordinates.empty() ? 0 : line.at(0).slope), -step.gain);
   const bool costly = objective.costs().remote;
   // A full step keeps the exact zeros that coordinate descent found, so it gets more leeway.
   const double flat_enough = step.coordinates.empty() ? 0.1 : 0.2;
@@ -75,6 +89,7 @@ LineSearch search_line(Objective& objective, const Step& step, const Matrix& wei
     if (lower && change <= best_change + noise) {
       best_change = change;
       result.length = t;
+      result.gain = -change;
       const bool good =
           step.gain <= noise || costly || (last && !result.unfinished) ||
           std::abs(slope) <= -flat_enough * start_slope || (slope < 0 && t >= longest) ||

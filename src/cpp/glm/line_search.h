@@ -7,6 +7,7 @@ namespace pyprep {
 
 struct LineSearch {
   double length = 0;  // The share of the step to take; zero if none lowers the objective.
+  double gain = 0;    // By how much that does.
   // Whether the objective was still falling steeply at the end of the full step. The quadratic
   // model then overstates the curvature, and its gain says little about the optimum.
   bool unfinished = false;

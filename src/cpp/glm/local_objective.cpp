@@ -13,10 +13,9 @@ namespace {
 
 constexpr const char* kPurpose = "the margins of each row and class";
 
-Design packed_design(const Design& design, const Indices& features) {
+Design packed_dense(const Design& design, const Indices& features) {
   const Table& x = design.table();
   ColumnMap map = design.map().select(features);
-  if (x.sparse()) return Design(sparse_columns(x, features), std::move(map), /*mild=*/true);
   const Table chosen = x.select(features);
   Matrix columns = allocate(chosen.cols, x.rows, "the working set");
   // A few rows at a time, so that each cache line of a row-major X is fetched once.
@@ -61,22 +60,23 @@ Costs LocalObjective::costs() const {
           x.sparse(), outliers_, false};
 }
 
-void LocalObjective::write_margins(const Design& design, const Matrix& weights, Matrix& out) const {
-  const Eigen::RowVectorXd intercepts = intercept_ * weights.bottomRows(1);
-  if (weights.topRows(design.cols()).isZero(0)) {
+void LocalObjective::write_margins(const Design& design, View weights, Matrix& out) const {
+  const Eigen::RowVectorXd intercepts = intercept_ * weights.eigen().bottomRows(1);
+  const View top = weights.row_range({0, design.cols()});
+  if (Eigen::Map<const Array>(top.data, top.rows * outputs).isZero(0)) {
     return for_ranges(rows, volume(outputs), [&](Range some) {
       rows_of(out, some).setZero();
       add_to_rows(rows_of(out, some), intercepts);
     });
   }
-  design.times(view(weights.topRows(design.cols())), [&](Range some, MatrixMap block) {
+  design.times(top, [&](Range some, MatrixMap block) {
     add_to_rows(block, intercepts);
     rows_of(out, some) = block;
   });
 }
 
 void LocalObjective::move_to(const Matrix& weights) {
-  write_margins(design_, weights, margins_);
+  write_margins(design_, view(weights), margins_);
   derive(nullptr, 0);
 }
 
@@ -148,27 +148,35 @@ Slots LocalObjective::slots_of(const Indices& coordinates) const {
   return slots;
 }
 
-void LocalObjective::pack(Indices wanted) {
-  packed_.reset();
-  Design packed = packed_design(design_, wanted);
-  packed_ = std::make_unique<Packed>(std::move(packed), std::move(wanted), intercept_);
+void LocalObjective::pack(const Indices& wanted) {
+  if (!design_.table().sparse()) {
+    packed_ = std::make_unique<Packed>(packed_dense(design_, wanted), wanted, intercept_);
+    return;
+  }
+  Table columns =
+      spare_ ? sparse_columns(design_.table(), wanted, spare_->design.table(), spare_->features)
+             : sparse_columns(design_.table(), wanted);
+  spare_.reset();
+  Design packed(std::move(columns), design_.map().select(wanted), /*mild=*/true);
+  packed_ = std::make_unique<Packed>(std::move(packed), wanted, intercept_);
 }
 
 bool LocalObjective::focus(const Indices& coordinates) {
-  Indices wanted = features_of(coordinates);
+  const Indices wanted = features_of(coordinates);
   const bool covered = packed_ && 3 * wanted.size() >= 2 * packed_->features.size() &&
                        std::includes(packed_->features.begin(), packed_->features.end(),
                                      wanted.begin(), wanted.end());
   if (!covered) {
+    if (packed_ && design_.table().storage == Storage::kCsr) spare_ = std::move(packed_);
     packed_.reset();
     // The copy stays well below the size of X, unless X is small.
     const Index share = design_.table().entries() < 4e6 ? 3
                         : design_.table().all_float32() ? 16
                                                         : 8;
     const double bytes = 8 * design_.table().entries() * volume(wanted.size()) / volume(features);
-    if (share * length(wanted) <= features && can_spare(bytes)) pack(std::move(wanted));
+    if (share * length(wanted) <= features && can_spare(bytes)) pack(wanted);
   }
-  return packed_ && 2 * packed_->design.table().entries() < design_.table().entries();
+  return packed_ && 3 * packed_->design.table().entries() < 2 * design_.table().entries();
 }
 
 Vector LocalObjective::gradient(const Indices& coordinates) {
@@ -200,33 +208,70 @@ std::vector<Matrix> LocalObjective::hessians_by_output(Fidelity fidelity) {
   return blocks;
 }
 
+// Centring is taken to remove the same share of a column's curvature as of its sum of squares.
+Matrix LocalObjective::hessian_diagonal(const Array& variances) {
+  Matrix curvatures = allocate(rows, outputs, kPurpose);
+  for_ranges(rows, volume(outputs), [&](Range some) {
+    for (Index i = some.begin; i < some.end; ++i) {
+      for (Index k = 0; k < outputs; ++k) curvatures(i, k) = loss_.curvature(i, k, state_);
+    }
+  });
+  Matrix top = sparse_product(design_.table(), true, view(curvatures), Entries::kSquared);
+  const ColumnMap& map = design_.map();
+  for_ranges(features, volume(outputs), [&](Range some) {
+    for (Index j = some.begin; j < some.end; ++j) {
+      const double scale = map.scale[j], mean = map.shift[j] * scale;
+      top.row(j) *=
+          variances[j] > 0 ? variances[j] / (variances[j] + mean * mean) * scale * scale : 0;
+    }
+  });
+  return with_last_row(std::move(top), intercept_ * total_curvature());
+}
+
 std::unique_ptr<Quadratic> LocalObjective::column_model(const Indices& coordinates) {
   if (!packed_) pack(features_of(coordinates));
   Slots slots = slots_of(coordinates);
+  const double neglect = outliers_ || family == Family::kSquared ? 0 : 0.02;
   return make_column_model(packed_->design, loss_, state_, std::move(slots.columns),
-                           std::move(slots.outputs), intercept_);
+                           std::move(slots.outputs), intercept_, neglect);
 }
 
 void LocalObjective::set_direction(const Indices& coordinates, const Vector& values) {
+  if (coordinates.empty()) return write_margins(design_, as_weights(values), direction_);
   Matrix weights = Matrix::Zero(active().cols() + 1, outputs);
   const Slots slots = slots_of(coordinates);
   for (Index c = 0; c < values.size(); ++c) {
     weights(slots.columns[c] < 0 ? weights.rows() - 1 : slots.columns[c], slots.outputs[c]) =
         values[c];
   }
-  write_margins(active(), weights, direction_);
+  write_margins(active(), view(weights), direction_);
 }
 
-Matrix LocalObjective::hessian_times(const Matrix& v) {
-  const Eigen::RowVectorXd intercepts = intercept_ * v.bottomRows(1);
-  auto trip = design_.round_trip(view(v.topRows(features)), outputs,
+// Like Design's, with the intercept's column.
+Matrix LocalObjective::round_trip(View v, const std::function<void(Range, MatrixMap)>& link) const {
+  const Eigen::RowVectorXd intercepts = intercept_ * v.eigen().bottomRows(1);
+  auto trip = design_.round_trip(v.row_range({0, features}), outputs,
                                  [&](Range some, MatrixMap block, Vector& sums) {
                                    add_to_rows(block, intercepts);
-                                   rows_of(scratch_, some) = block;
-                                   loss_.apply_curvature(some, &state_(some.begin, 0), block);
+                                   link(some, block);
                                    add_column_sums(block, sums.data());
                                  });
   return with_last_row(std::move(trip.product), intercept_ * trip.sums);
+}
+
+Matrix LocalObjective::look_ahead(const Vector& values) {
+  return round_trip(as_weights(values), [&](Range some, MatrixMap block) {
+    rows_of(direction_, some) = block;
+    Matrix moved = block + rows_of(margins_, some);
+    loss_.derive(some, rows_of(moved, {0, some.size()}), block, rows_of(state_, some));
+  });
+}
+
+Matrix LocalObjective::hessian_times(const Matrix& v) {
+  return round_trip(view(v), [&](Range some, MatrixMap block) {
+    rows_of(scratch_, some) = block;
+    loss_.apply_curvature(some, &state_(some.begin, 0), block);
+  });
 }
 
 void LocalObjective::add_to_direction(double share, bool first) {

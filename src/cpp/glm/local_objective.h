@@ -21,8 +21,10 @@ class LocalObjective final : public Objective {
   Vector gradient(const Indices& coordinates) override;
   Matrix hessian(const Indices& coordinates, Fidelity fidelity) override;
   std::vector<Matrix> hessians_by_output(Fidelity fidelity) override;
+  Matrix hessian_diagonal(const Array& variances) override;
   std::unique_ptr<Quadratic> column_model(const Indices& coordinates) override;
   void set_direction(const Indices& coordinates, const Vector& values) override;
+  Matrix look_ahead(const Vector& values) override;
   Matrix hessian_times(const Matrix& v) override;
   void add_to_direction(double share, bool first) override;
   Probe probe(double length) override;
@@ -39,11 +41,13 @@ class LocalObjective final : public Objective {
   };
 
   const Design& active() const { return packed_ ? packed_->design : design_; }
+  View as_weights(const Vector& v) const { return {v.data(), features + 1, outputs, outputs, 1}; }
   Indices features_of(const Indices& coordinates) const;
   Slots slots_of(const Indices& coordinates) const;
-  void pack(Indices wanted);
+  void pack(const Indices& wanted);
   Matrix gradient_on(const Design& design) const;
-  void write_margins(const Design& design, const Matrix& weights, Matrix& out) const;
+  void write_margins(const Design& design, View weights, Matrix& out) const;
+  Matrix round_trip(View v, const std::function<void(Range, MatrixMap)>& link) const;
   Probe derive(const Matrix* direction, double length);
 
   Design design_;
@@ -52,6 +56,7 @@ class LocalObjective final : public Objective {
   bool outliers_;
   HessianBuilder hessian_;
   std::unique_ptr<Packed> packed_;
+  std::unique_ptr<Packed> spare_;  // Columns that no longer serve, from which the next are drawn.
   Matrix margins_, direction_, state_;
   Matrix scratch_;  // Residuals, until hessian_times writes its margins here.
   Loss::Totals totals_;

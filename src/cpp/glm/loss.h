@@ -17,6 +17,8 @@ struct Loss {
   const double* targets = nullptr;       // For the squared one.
   const double* weights = nullptr;       // Null means ones.
 
+  static Index outputs_for(Index classes) { return classes > 2 ? classes : 1; }
+
   struct Totals {
     double loss = 0;
     double errors = 0;  // Weighted rows that the margins do not put strictly in their class.

@@ -84,6 +84,17 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
   Damping damping(penalty.reach);
   std::optional<Stop> verdict;
   stepper.restart();
+  // Counts an iteration, and returns whether the monitor wants to stop.
+  const auto report = [&] {
+    ++summary.iterations;
+    summary.objective = objective.totals().loss + penalty.value(weights);
+    return monitor && monitor(summary, weights);
+  };
+  while (summary.iterations + 1 < options.max_iter &&
+         stepper.approach(penalty, weights, judge.tolerance() / 2)) {
+    summary.excess = summary.objective / (objective.totals().loss + penalty.value(weights)) - 1;
+    if (report()) return stop(Stop::kRequested);
+  }
 
   for (;;) {
     check_interrupt();
@@ -115,10 +126,8 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
     take(step, line.length, weights);
     stepper.record(step, line.length);
     damping.update(summary.excess, line.length);
-    ++summary.iterations;
     const double before = summary.objective;
-    summary.objective = objective.totals().loss + penalty.value(weights);
-    if (monitor && monitor(summary, weights)) return stop(Stop::kRequested);
+    if (report()) return stop(Stop::kRequested);
     verdict = judge.after(step, line, before, summary.objective);
   }
 }

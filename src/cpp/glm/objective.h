@@ -67,11 +67,18 @@ class Objective {
   // The Hessian's diagonal blocks, over all features.
   virtual std::vector<Matrix> hessians_by_output(Fidelity fidelity) = 0;
 
-  // The exact Hessian, applied through the columns of X and never formed.
+  // For a sparse table: about the Hessian's diagonal, given the variances of the columns.
+  virtual Matrix hessian_diagonal(const Array& variances) = 0;
+
+  // The Hessian, applied through the columns of X and never formed. It may leave out rows with next
+  // to no curvature.
   virtual std::unique_ptr<Quadratic> column_model(const Indices& coordinates) = 0;
 
   // A search direction is set outright, or built up from vectors just passed to hessian_times.
+  // No coordinates means all of them.
   virtual void set_direction(const Indices& coordinates, const Vector& values) = 0;
+  // Sets a direction on all coordinates, and returns the gradient after a full step along it.
+  virtual Matrix look_ahead(const Vector& values) = 0;
   virtual Matrix hessian_times(const Matrix& v) = 0;
   virtual void add_to_direction(double share, bool first) = 0;
 

@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "base/host.h"
 #include "base/parallel.h"
 #include "base/simd.h"
 #include "glm/hessian.h"
@@ -67,6 +68,7 @@ bool Preconditioner::should_abandon(Index passes) const {
 
 void Preconditioner::record_solve(Index passes, double digits_left) {
   const double spent = volume(passes - 1) * costs_.pass;
+  longest_solve_ = std::max(longest_solve_, passes);
   wasted_ += spent;
   // Newton steps gain about two digits each, and a factor does not save them their first passes.
   future_waste_ = std::max(1.0, digits_left / 2) * (spent - costs_.pass);
@@ -79,6 +81,12 @@ void Preconditioner::record_solve(Index passes, double digits_left) {
     fidelity_.float32 = false;
     stale_ = true;
   }
+}
+
+void Preconditioner::record_approach(Index steps, double steps_left) {
+  longest_solve_ = std::max(longest_solve_, steps / 3);
+  wasted_ = volume(steps) * costs_.pass;
+  future_waste_ = (steps_left - 8) * costs_.pass;  // Newton steps take about that many.
 }
 
 void Preconditioner::build_factors(const Array& l2) {
@@ -113,23 +121,37 @@ void Preconditioner::build_factors(const Array& l2) {
 }
 
 // Frequent words both dominate a sparse table's curvature and share it, so dividing by all of it
-// does harm. A share of it still evens out columns in very different units.
+// does harm. A share of it still evens out columns in very different units. The rows' mean
+// curvature stands in for each column's own, until solves are long enough to repay half a pass for
+// that.
 void Preconditioner::build_diagonal(const Array& l2, const Array& variances,
                                     const Vector& curvature) {
-  const double share = costs_.sparse ? 0.2 : 1, most = curvature.maxCoeff();
-  const Array by_output = curvature.array().max(1e-12 * most);
-  const Array ratios = (variances > 0).select(l2 / (l2 + share * most * variances), 1);
-  least_eigenvalue_ = std::max(1e-12, ratios.head(size_ - 1).minCoeff() / 2);
-  inverse_diagonal_.resize(size_, outputs_);
+  const bool measured =
+      costs_.sparse && longest_solve_ > 3 && objective_.family == Family::kLogistic;
+  const double share = measured ? 0.5 : costs_.sparse ? 0.2 : 1;
+  const Array by_output = curvature.array().max(1e-12 * curvature.maxCoeff());
+  if (measured) inverse_diagonal_ = objective_.hessian_diagonal(variances);
+  if (inverse_diagonal_.size() == 0) {
+    inverse_diagonal_ = allocate(size_, outputs_, "a preconditioner");
+  }
+  Array ratios(size_);
   for_ranges(size_, 2 * volume(outputs_), [&](Range r) {
     for (Index j = r.begin; j < r.end; ++j) {
-      const double variance = j + 1 == size_ ? variances[j] : share * variances[j];
+      const bool intercept = j + 1 == size_;
+      double most = 0;
       for (Index k = 0; k < outputs_; ++k) {
-        const double diagonal = l2[j] + variance * by_output[k];
-        inverse_diagonal_(j, k) = diagonal > 0 ? 1 / diagonal : 0;
+        double& entry = inverse_diagonal_(j, k);
+        const double mean = variances[j] * by_output[k];
+        // Squares can overflow or vanish, and an unpenalised column must keep some diagonal.
+        const double own = measured && std::isfinite(entry) ? entry + 1e-6 * mean : mean;
+        const double diagonal = l2[j] + (intercept ? mean : share * own);
+        most = std::max(most, diagonal);
+        entry = diagonal > 0 ? 1 / diagonal : 0;
       }
+      ratios[j] = variances[j] > 0 && !intercept && most > 0 ? l2[j] / most : 1;
     }
   });
+  least_eigenvalue_ = std::max(1e-12, ratios.minCoeff() / 2);
 }
 
 double Preconditioner::apply(const Matrix& residual, Matrix& out) const {

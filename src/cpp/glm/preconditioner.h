@@ -21,6 +21,9 @@ class Preconditioner {
 
   bool factored() const { return !factors_.empty(); }
 
+  // Whether it has factors, or the next update will build them.
+  bool wants_factors() const { return factored() || worth_building(); }
+
   // For a diagonal: a lower bound on the eigenvalues of the preconditioned Hessian.
   double least_eigenvalue() const { return least_eigenvalue_; }
 
@@ -33,6 +36,8 @@ class Preconditioner {
 
   // `digits_left` is how far the solve's gain was from a decisive one.
   void record_solve(Index passes, double digits_left);
+  // The same for quasi-Newton steps on the diagonal: how many were taken, and are still needed.
+  void record_approach(Index steps, double steps_left);
   void record_drift(double drift) { drift_ += drift; }
 
  private:
@@ -58,6 +63,7 @@ class Preconditioner {
   double drift_ = 0;         // Of the Hessian, since the factors were built.
   double wasted_ = 0;        // Nanoseconds of passes that an exact factor would have saved since.
   double future_waste_ = 0;  // The same, forecast for the steps that remain.
+  Index longest_solve_ = 0;  // In passes.
   bool stale_ = false;       // The factors must be rebuilt, whatever that costs.
   bool damped_ = false;      // They include damping.
 };

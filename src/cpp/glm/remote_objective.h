@@ -32,7 +32,11 @@ class RemoteObjective final : public Objective {
   Matrix gradient() override { return here_.gradient; }
   bool focus(const Indices&) override { return false; }
   Vector gradient(const Indices& coordinates) override { return flat(here_.gradient)(coordinates); }
+
+  // With the whole Hessian at hand, no stepper asks for these.
   std::vector<Matrix> hessians_by_output(Fidelity) override { return {}; }
+  Matrix hessian_diagonal(const Array&) override { return {}; }
+  Matrix look_ahead(const Vector&) override { return {}; }
   std::unique_ptr<Quadratic> column_model(const Indices&) override { return nullptr; }
 
   void move_to(const Matrix& weights) override {

@@ -1,25 +1,18 @@
 // Newton steps by preconditioned conjugate gradients. Products with the Hessian are exact, so the
 // preconditioner affects only the time taken.
+#include <optional>
+
 #include "base/host.h"
 #include "base/parallel.h"
 #include "glm/preconditioner.h"
-#include "glm/stepper.h"
+#include "glm/quasi_newton.h"
 
 namespace pyprep {
 namespace {
 
-constexpr Index kMostIterations = 2000;
+constexpr Index kMostIterations = 20000;
+constexpr Index kMostQuasiSteps = 2000;
 constexpr const char* kPurpose = "the solver's vectors";
-
-// Adds to the given rows of `out` those of x, each times its factor.
-void add_scaled_rows(Matrix& out, const Array& factors, const Matrix& x, Range r) {
-  const auto own = factors.segment(r.begin, r.size());
-  if (out.cols() == 1) {
-    flat(rows_of(out, r)) += own * flat(rows_of(x, r));
-  } else {
-    rows_of(out, r) += own.matrix().asDiagonal() * rows_of(x, r);
-  }
-}
 
 // The Gauss-Radau bound on the gain that conjugate gradients have yet to make (Meurant and Tichy,
 // 2013). A diagonal preconditioner can hide a nearly collinear pair of columns from the residual.
@@ -48,13 +41,35 @@ class SmoothStepper final : public Stepper {
         rows_(objective.features + 1, volume(objective.outputs), 0, 8),
         preconditioner_(objective) {}
 
+  bool approach(const Penalty& penalty, Matrix& weights, double tolerance) override {
+    // Without a penalty, Newton steps must watch for separation.
+    const bool suits = objective_.family == Family::kLogistic && penalty.free_features == 0;
+    if (!suits || costs_.tiny() || approached_ || preconditioner_.wants_factors()) return false;
+    preconditioner_.update(penalty.l2, penalty.variances, objective_.total_curvature(), false);
+    if (!quasi_newton_) {
+      quasi_newton_.emplace(objective_, preconditioner_, penalty, weights, tolerance);
+    }
+    QuasiNewton& method = *quasi_newton_;
+    // Runs grow, so that a hard problem does not use up its iterations here.
+    const Index first = method.steps(), last = first + std::max<Index>(4, first / 3);
+    while (!approached_ && method.steps() < last) {
+      check_interrupt();
+      const double left = method.step() ? method.steps_left() : 0;
+      preconditioner_.record_approach(method.steps(), left);
+      approached_ =
+          left <= 0 || method.steps() >= kMostQuasiSteps || preconditioner_.wants_factors();
+    }
+    return method.steps() > first;
+  }
+
   Step propose(const StepRequest& request) override {
-    const Matrix gradient = request.gradient ? *request.gradient : objective_.gradient();
-    Matrix residual = allocate(gradient.rows(), gradient.cols(), kPurpose);
+    Matrix residual = quasi_newton_ ? quasi_newton_->release_gradient() : Matrix();
+    quasi_newton_.reset();
+    const bool penalized = residual.size() > 0;
+    if (!penalized) residual = request.gradient ? *request.gradient : objective_.gradient();
     Array l2 = request.penalty.l2;
     for_ranges(rows_, [&](Range r) {
-      rows_of(residual, r) = rows_of(gradient, r);
-      add_scaled_rows(residual, l2, request.weights, r);
+      if (!penalized) add_scaled_rows(residual, l2, request.weights, r);
       rows_of(residual, r) *= -1;
       for (Index j = r.begin; request.damping.active() && j < r.end; ++j) {
         l2[j] += request.damping.of(j, residual.row(j).lpNorm<Eigen::Infinity>());
@@ -62,17 +77,20 @@ class SmoothStepper final : public Stepper {
     });
     const Vector curvature = objective_.total_curvature();
     curvature_ = curvature.sum();
+    least_curvature_ = curvature.minCoeff();
     preconditioner_.update(l2, request.penalty.variances, curvature, request.damping.active());
-    Step step = solve(request, l2, std::move(residual));
-    step.loss_slope = flat(gradient).matrix().dot(step.values);
-    return step;
+    return solve(request, l2, std::move(residual));
   }
 
   void record(const Step& step, double length) override {
     preconditioner_.record_drift(drift_of(step, length, curvature_, objective_.family));
   }
 
-  void restart() override { preconditioner_.record_drift(0.3); }
+  void restart() override {
+    preconditioner_.record_drift(0.3);
+    quasi_newton_.reset();
+    approached_ = false;
+  }
 
  private:
   Step solve(const StepRequest& request, const Array& l2, Matrix residual) {
@@ -102,10 +120,13 @@ class SmoothStepper final : public Stepper {
         rows_of(residual, r) -= share * rows_of(image, r);
       });
       step.gain += share * rho / 2;
+      step.slope = -2 * step.gain;
       const double next_rho = preconditioner_.apply(residual, preconditioned);
       bound.update(share * rho / 2, next_rho);
-      step.conclusive =
-          share == 0 || accurate(request, step.gain, bound.left(), next_rho / first_rho);
+      step.conclusive = share == 0 ||
+                        accurate(request, step.gain, bound.left(), next_rho / first_rho) ||
+                        (step.gain <= request.decisive_gain &&
+                         most_left(request.penalty, residual) <= request.allowed_excess);
       if (step.conclusive || passes == kMostIterations || preconditioner_.should_abandon(passes)) {
         const double goal = std::max(request.decisive_gain, 1e-20 * request.objective);
         preconditioner_.record_solve(passes, std::log10(std::max(step.gain / goal, 1.0)));
@@ -116,6 +137,20 @@ class SmoothStepper final : public Stepper {
       });
       rho = next_rho;
     }
+  }
+
+  // The penalty alone curves the objective enough to leave no more gain than this, however little
+  // the loss does. The intercepts have only the loss.
+  double most_left(const Penalty& penalty, const Matrix& residual) const {
+    return sum_ranges(rows_, [&](Range r) {
+      double sum = 0;
+      for (Index j = r.begin; j < r.end; ++j) {
+        const double square = residual.row(j).squaredNorm();
+        const double own = j + 1 == residual.rows() ? 1e-3 * least_curvature_ : 0;
+        if (square > 0) sum += square / (2 * (penalty.l2[j] + own));
+      }
+      return sum;
+    });
   }
 
   // `reduction` is that of the squared residual. Far from the optimum a rough step does as well as
@@ -131,6 +166,8 @@ class SmoothStepper final : public Stepper {
     }
     const double superlinear = std::sqrt(gain / request.objective);
     const double enough_to_finish = 0.1 * request.decisive_gain / gain;
+    // Squared loss is its own model, and starting again would only forget the directions so far.
+    if (objective_.family == Family::kSquared) return reduction <= std::min(enough_to_finish, 0.1);
     return reduction <= std::clamp(std::max(superlinear, enough_to_finish), 1e-3, 0.1);
   }
 
@@ -138,7 +175,9 @@ class SmoothStepper final : public Stepper {
   const Costs costs_;
   const Partition rows_;  // Of the weights.
   Preconditioner preconditioner_;
-  double curvature_ = 0;
+  std::optional<QuasiNewton> quasi_newton_;
+  bool approached_ = false;                     // Whether it has done what it can.
+  double curvature_ = 0, least_curvature_ = 0;  // Summed over the outputs, and the least of them.
 };
 
 }  // namespace

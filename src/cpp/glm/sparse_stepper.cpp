@@ -48,7 +48,7 @@ class SparseStepper final : public Stepper {
     const Descent descent = descend(problem);
 
     Step step{coordinates, descent.weights - problem.weights, 0, descent.gain};
-    step.loss_slope = gradient.dot(step.values);
+    step.slope = gradient.dot(step.values);
     const double gradient_change = std::sqrt(2 * std::max(step.gain, 0.0) * curvature_);
     step.conclusive =
         complete && descent.accurate && !set_.may_wake_others(gradient_change, request.penalty);

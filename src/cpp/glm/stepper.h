@@ -10,8 +10,9 @@ namespace pyprep {
 struct Step {
   Indices coordinates;  // Empty means all of them.
   Vector values;
-  double loss_slope = 0;  // gradient' step
-  double gain = 0;        // The fall in the objective that the model predicts.
+  // Along the step at its start: of the loss if there are coordinates, else of the whole objective.
+  double slope = 0;
+  double gain = 0;  // The fall in the objective that the model predicts.
   // Whether `gain` can be taken for the distance to the optimum: every coordinate was considered,
   // and the model was solved accurately.
   bool conclusive = false;
@@ -31,6 +32,10 @@ struct StepRequest {
 class Stepper {
  public:
   virtual ~Stepper() = default;
+
+  // May take a run of cheaper steps by itself, until about `tolerance` of the objective is left to
+  // gain. Returns whether it moved. Once it has not, it is not asked again for this penalty.
+  virtual bool approach(const Penalty&, Matrix& /*weights*/, double /*tolerance*/) { return false; }
 
   // Computes a step and makes it the objective's direction.
   virtual Step propose(const StepRequest& request) = 0;

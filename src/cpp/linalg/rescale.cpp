@@ -165,8 +165,9 @@ bool normalize_by_columns(const Table& x, Range rows, Norm norm, Strided<T> out,
   const auto each_column = [&](auto&& visit) {
     Range{0, x.cols}.in_steps(16, [&](Range cols) {
       const View block = reader.read(rows, cols);
-      for (Index j = 0; j < block.cols; ++j)
+      for (Index j = 0; j < block.cols; ++j) {
         visit(cols.begin + j, Eigen::Map<const Array>(block.col(j), block.rows));
+      }
     });
   };
   norms.setZero();

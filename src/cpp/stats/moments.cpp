@@ -251,7 +251,7 @@ Moments dense_moments(const Table& x, const double* weights) {
 
 // The sums over a sparse table's stored entries, and how much of each column those cover.
 struct StoredSums {
-  struct Column {
+  struct alignas(64) Column {
     Sums sums;
     double nan_count = 0, nan_weight = 0;
   };
@@ -291,7 +291,10 @@ StoredSums stored_sums(const Table& x, const double* weights, const Guess* guess
         };
         const Index begin = starts[line], end = starts[line + 1];
         if (csr) {
-          for (Index e = begin; e < end; ++e) add(out.columns[indices[e]], e, line, indices[e]);
+          for (Index e = begin; e < end; ++e) {
+            simd::prefetch(&out.columns[indices[std::min(e + 16, m.stored - 1)]]);
+            add(out.columns[indices[e]], e, line, indices[e]);
+          }
         } else {
           StoredSums::Column column;  // Stays in registers.
           for (Index e = begin; e < end; ++e) add(column, e, indices[e], line);

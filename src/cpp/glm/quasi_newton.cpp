@@ -1,0 +1,150 @@
+#include "glm/quasi_newton.h"
+
+#include <numeric>
+
+#include "base/host.h"
+#include "base/product.h"
+#include "glm/line_search.h"
+
+namespace pyprep {
+namespace {
+
+constexpr const char* kPurpose = "the solver's vectors";
+
+using History = Strided<const float>;
+
+// The product of each remembered vector with v.
+Vector dots(History history, const Matrix& v) {
+  return sum_ranges(Partition(v.size(), 0.2 * volume(history.rows), 0, 16), [&](Range r) {
+    Vector sums = Vector::Zero(history.rows);
+    multiply_add(target(sums), history.col_range(r), view(flat(v).segment(r.begin, r.size())));
+    return sums;
+  });
+}
+
+// out = factor * from + the remembered vectors, each times its share.
+template <class Dense>
+void combine(Dense& out, double factor, const Matrix& from, History history, const Vector& shares) {
+  for_ranges(out.size(), 0.2 * volume(history.rows + 2), [&](Range task) {
+    task.in_steps(2048, [&](Range r) {
+      auto own = flat(out).segment(r.begin, r.size());
+      own = factor * flat(from).segment(r.begin, r.size());
+      multiply_add(target(own), history.col_range(r).transposed(), view(shares));
+    });
+  });
+}
+
+}  // namespace
+
+QuasiNewton::QuasiNewton(Objective& objective, const Preconditioner& preconditioner,
+                         const Penalty& penalty, Matrix& weights, double tolerance)
+    : objective_(objective),
+      preconditioner_(preconditioner),
+      penalty_(penalty),
+      weights_(weights),
+      rows_(weights.rows(), volume(weights.cols()), 0, 8),
+      dense_(!objective.costs().sparse),
+      tolerance_(std::max(tolerance, 1e-11)),
+      value_(objective.totals().loss + penalty.value(weights)),
+      unit_(1 / value_),
+      gradient_(objective.gradient()),
+      scratch_(allocate(weights.rows(), weights.cols(), kPurpose)),
+      preconditioned_(allocate(weights.rows(), weights.cols(), kPurpose)) {
+  for_ranges(rows_, [&](Range r) { add_scaled_rows(gradient_, penalty.l2, weights, r); });
+  // As many as cost a fifth of a pass to consult.
+  const double affordable = 0.2 * objective.costs().pass / volume(weights.size());
+  const Index depth = static_cast<Index>(std::clamp(affordable, 5.0, 16.0));
+  moves_ = allocate<float>(depth, weights.size(), kPurpose);
+  changes_ = allocate<float>(depth, weights.size(), kPurpose);
+  overlaps_.setZero(depth, depth);
+  slopes_.setZero(depth);
+  step_.values.resize(weights.size());
+}
+
+// The two-loop recursion, on the products of the remembered vectors and not on the vectors.
+void QuasiNewton::find_direction() {
+  const Index depth = moves_.rows(), count = std::min(remembered_, depth);
+  const History moves = view(moves_).row_range({0, count});
+  const History changes = view(changes_).row_range({0, count});
+  const auto slot = [&](Index age) { return (remembered_ - 1 - age) % depth; };
+  Vector first = Vector::Zero(count), second = Vector::Zero(count);
+  for (Index age = 0; age < count; ++age) {
+    const Index i = slot(age);
+    first[i] = (slopes_[i] - overlaps_.row(i).head(count).dot(first)) / overlaps_(i, i);
+  }
+  combine(scratch_, -unit_, gradient_, changes, first);
+  preconditioner_.apply(scratch_, preconditioned_);
+  const Vector pulls = stretch_ / unit_ * dots(changes, preconditioned_);
+  for (Index age = count - 1; age >= 0; --age) {
+    const Index i = slot(age);
+    second[i] = -first[i] - (pulls[i] + overlaps_.col(i).head(count).dot(second)) / overlaps_(i, i);
+  }
+  combine(step_.values, stride_ * stretch_ / unit_, preconditioned_, moves, stride_ * second);
+}
+
+// Expects the step's change of gradient in scratch_. `slope` is that along the step at its start.
+void QuasiNewton::remember(double length, double slope) {
+  const Index depth = moves_.rows(), newest = remembered_++ % depth;
+  const Index count = std::min(remembered_, depth);
+  for_ranges(weights_.size(), 1, [&](Range r) {
+    const auto part = Eigen::seqN(r.begin, r.size());
+    moves_(newest, part) = (length * step_.values(part)).cast<float>();
+    changes_(newest, part) = (unit_ * flat(scratch_)(part)).cast<float>();
+  });
+  slopes_[newest] = unit_ * length * slope;
+  const Vector slopes = unit_ * dots(view(moves_).row_range({0, count}), gradient_);
+  overlaps_.col(newest).head(count) = slopes - slopes_.head(count);
+  slopes_.head(count) = slopes;
+  stretch_ = overlaps_(newest, newest) / (unit_ * preconditioner_.apply(scratch_, preconditioned_));
+}
+
+bool QuasiNewton::step() {
+  find_direction();
+  const Index outputs = weights_.cols();
+  const Eigen::Map<const Matrix> direction(step_.values.data(), weights_.rows(), outputs);
+  const auto along = [&](Range r) { return flat(direction.middleRows(r.begin, r.size())); };
+  const double slope =
+      sum_ranges(rows_, [&](Range r) { return (flat(rows_of(gradient_, r)) * along(r)).sum(); });
+  if (!(-slope > tolerance_ * value_ / 4 && -slope < kInfinity)) return false;
+  step_.slope = slope;
+  step_.gain = -slope / 2;
+
+  // A dense table is read once for both the margins and the gradient after the full step. If the
+  // search ends near there, and the curvature changes little, the gradient lies on the same line.
+  const double drift = dense_ ? std::sqrt(-slope / objective_.total_curvature().sum()) : 0;
+  Matrix next = dense_ ? objective_.look_ahead(step_.values) : Matrix();
+  if (!dense_) objective_.set_direction({}, step_.values);
+  const LineSearch line = search_line(objective_, step_, weights_, penalty_, value_, 64, false);
+  const double length = line.length, miss = std::abs(1 - length);
+  objective_.advance(length);
+  if (length == 0) return false;
+  const bool on_line = dense_ && miss < 0.7 && length * miss * drift < 0.2;
+  interpolated_ = on_line;
+  if (steps() > 0) stride_ = std::clamp(stride_ * std::sqrt(length), 1.0, 2.5);
+  if (!on_line) next = objective_.gradient();
+  for_ranges(rows_, [&](Range r) {
+    auto weights = flat(rows_of(weights_, r)), gradient = flat(rows_of(gradient_, r));
+    auto change = flat(rows_of(scratch_, r));
+    weights += (on_line ? 1 : length) * along(r);
+    add_scaled_rows(next, penalty_.l2, weights_, r);
+    if (on_line) weights += (length - 1) * along(r);
+    change = (on_line ? length : 1) * (flat(rows_of(next, r)) - gradient);
+    gradient += change;
+  });
+  value_ -= line.gain;
+  gains_.push_back(line.gain);
+  remember(length, slope);
+  return stretch_ > 0;
+}
+
+double QuasiNewton::steps_left() const {
+  const Index window = std::max<Index>(1, steps() / 5);
+  if (steps() < 2 * window) return 8;
+  const double recent = std::accumulate(gains_.end() - window, gains_.end(), 0.0);
+  const double before = std::accumulate(gains_.end() - 2 * window, gains_.end() - window, 0.0);
+  if (!(recent > 0)) return 0;
+  const double rate = std::min(recent / before, 0.8), left = recent * rate / (1 - rate);
+  return volume(window) * std::log(tolerance_ * value_ / left) / std::log(rate);
+}
+
+}  // namespace pyprep
