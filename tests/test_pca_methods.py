@@ -28,7 +28,7 @@ each_container = pytest.mark.parametrize(
 
 
 def axes_of(X, method, weights=None, k=K, **options):
-    return as_table(X).sample(weights).axes(k, method=method, **options)
+    return as_table(X).sample(weights, k).axes(k, method=method, **options)
 
 
 def assert_are_leading_axes(axes, A):

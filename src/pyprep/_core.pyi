@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from pyprep._solver import Options
-from pyprep._types import AffineMap, Array, CoreTable
+from pyprep._types import AffineMap, Array, CoreTable, Summary
 
 _Path = tuple[Array, list[tuple[str, int, float, float]], float]
 
@@ -28,6 +28,9 @@ def require_memory(rows: int, cols: int, copies: float, purpose: str) -> None: .
 def check_sparse(x: CoreTable) -> bool: ...
 def check_finite(x: CoreTable, allow_nan: bool) -> None: ...
 def moments(x: CoreTable, weights: Array | None, allow_nan: bool) -> Array: ...
+def summarize(
+    x: CoreTable, weights: Array | None, axes: int, float32: bool
+) -> Summary: ...
 def merge_moments(first: Array, second: Array) -> Array: ...
 def take_rows(array: Array, rows: Array) -> Array: ...
 def apply(
@@ -45,7 +48,7 @@ def normalize(
 ) -> tuple[Array, Array]: ...
 def pca(
     x: CoreTable,
-    moments: Array,
+    moments: Summary,
     weights: Array | None,
     *,
     center: bool,
@@ -56,10 +59,10 @@ def pca(
     method: str = ...,
 ) -> tuple[Array, Array, float, float]: ...
 def covariance(
-    x: CoreTable, moments: Array, *, center: bool, divisor: float
+    x: CoreTable, moments: Summary, *, center: bool, divisor: float
 ) -> Array: ...
 def scatter_factor(
-    x: CoreTable, moments: Array, weights: Array | None, *, center: bool
+    x: CoreTable, moments: Summary, weights: Array | None, *, center: bool
 ) -> Array: ...
 def eigh(a: Any, k: int) -> tuple[Array, Array]: ...
 def pseudo_inverse(a: Any) -> Array: ...

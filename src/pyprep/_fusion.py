@@ -51,13 +51,13 @@ class MappedTable(Table):
     def read_weights(self, weights: Any) -> Any:
         return self.base.read_weights(weights)
 
-    def sample(self, weights: Any = None) -> Any:
+    def sample(self, weights: Any, axes: int, float32: bool = False) -> Any:
         (scaling,) = self.maps
         base, known = self.base, self.known
         reusable = known is not None and weights is None and type(base) is Table
         if known is not None and reusable and not known.missing.any():
             return _ScaledSample(Sample(base.data, base.rows, known), scaling)
-        return _ScaledSample(base.sample(weights), scaling)
+        return _ScaledSample(base.sample(weights, axes, float32), scaling)
 
 
 @dataclass

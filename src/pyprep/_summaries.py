@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 
 from pyprep._runtime import core
-from pyprep._types import Array, CoreTable
+from pyprep._types import Array, CoreTable, Summary
 
 if TYPE_CHECKING:
     from pyprep._table import Table
@@ -72,12 +72,28 @@ class Sample:
     rows: int
     moments: Moments
     weights: Array | None = None
+    # Cross-products that came with the moments, and whether they are float32 ones.
+    products: tuple[Array, bool] | None = None
+
+    @classmethod
+    def of(
+        cls, table: "Table", weights: Array | None, axes: int, float32: bool
+    ) -> Self:
+        summary = core.summarize(table.data, weights, axes, float32)
+        if not isinstance(summary, tuple):
+            return cls(table.data, table.rows, Moments(summary), weights)
+        return cls(table.data, table.rows, Moments(summary[0]), weights, summary[1:])
+
+    @property
+    def _summary(self) -> Summary:
+        array = self.moments.array
+        return array if self.products is None else (array, *self.products)
 
     def axes(self, n_components: int, *, center: bool = True, **options: Any) -> Axes:
         return Axes(
             *core.pca(
                 self.data,
-                self.moments.array,
+                self._summary,
                 self.weights,
                 center=center,
                 n_components=n_components,
@@ -86,15 +102,13 @@ class Sample:
         )
 
     def covariance(self, divisor: float, *, center: bool = True) -> Array:
-        return core.covariance(
-            self.data, self.moments.array, center=center, divisor=divisor
-        )
+        return core.covariance(self.data, self._summary, center=center, divisor=divisor)
 
     def factor(self, rank: int, *, center: bool = True) -> Array:
         """At most `rank` rows with the same cross-products, or the closest such."""
         if rank >= min(self.rows, len(self.moments.mean)):
             return core.scatter_factor(
-                self.data, self.moments.array, self.weights, center=center
+                self.data, self._summary, self.weights, center=center
             )
         axes = self.axes(rank, center=center)
         factor: Array = axes.singular_values[:, None] * axes.components
@@ -123,8 +137,7 @@ class Scatter:
 
     @classmethod
     def of(cls, table: "Table", rank: int, weights: Array | None = None) -> Self:
-        sample = table.sample(weights)
-        assert isinstance(sample, Sample)
+        sample = Sample.of(table, weights, rank, False)
         moments = sample.moments
         if not moments.weight.any():
             block = np.zeros((1, table.cols))

@@ -112,8 +112,11 @@ class Table:
     def moments(self, weights: Any = None, allow_nan: bool = False) -> Moments:
         return Moments.of(self.data, weights, allow_nan)
 
-    def sample(self, weights: Any = None) -> Sample | Scatter:
-        return Sample(self.data, self.rows, self.moments(weights), weights)
+    def sample(
+        self, weights: Any, axes: int, float32: bool = False
+    ) -> Sample | Scatter:
+        """What `axes` principal axes are found from; with all, the covariance too."""
+        return Sample.of(self, weights, axes, float32)
 
     def scatter(self, rank: int) -> Scatter:
         return Scatter.of(self, rank)

@@ -17,6 +17,9 @@ CoreTable: TypeAlias = Array | list[Array] | tuple[Any, ...]
 # x -> ((x - center) @ matrix.T) / divisor * factor + offset.
 AffineMap: TypeAlias = tuple[Any, Any, Any, Any, Any]
 
+# Moments, perhaps with cross-products and whether those are float32 ones.
+Summary: TypeAlias = Array | tuple[Array, Array, bool]
+
 # What becomes of the scores that a chain of maps ends in.
 SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS_INDEX = range(4)
 

@@ -31,7 +31,7 @@ def _within_range(matrix: Array, dtype: Any = None) -> Array:
 
 def _estimate(table: Table, assume_centered: bool) -> tuple[Array, Array]:
     """The mean and the covariance."""
-    sample = table.sample()
+    sample = table.sample(None, table.cols)
     if sample.rows == 1:
         warnings.warn(
             "Only one sample available. You may want to reshape your data array",

@@ -34,7 +34,7 @@ def covariance(X: Data, *, ddof: float = 1) -> Array:
     [[2.0, 4.0], [4.0, 8.0]]
     """
     table = as_table(X)
-    sample = table.sample()
+    sample = table.sample(None, table.cols)
     if not sample.rows > ddof:
         raise ValueError(
             f"With ddof={ddof}, X needs more than {sample.rows} sample(s)."

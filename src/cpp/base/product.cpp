@@ -30,41 +30,65 @@ constexpr Index kPanel = kPanelPackets * kWidth<T>;
 template <class T>
 using Buffer = Eigen::Matrix<T, Eigen::Dynamic, 1>;
 
-// Rows of the left operand, where they lie or packed in strips of kStrip interleaved rows.
+// Rows of the left operand: where they lie, or interleaved in strips, or in whole panels.
 template <class T>
 struct Left {
   const T* data;
-  Index strip_stride, row_stride, step;
+  Index group_stride, row_stride, step;
+  bool in_panels = false;
+  bool fresh = false;  // Contiguous rows that may not be in cache.
 
-  const T* row(Index i) const { return data + i / kStrip * strip_stride + i % kStrip * row_stride; }
+  const T* row(Index i) const {
+    if (in_panels) return data + i / kPanel<T> * group_stride + i % kPanel<T>;
+    return data + i / kStrip * group_stride + i % kStrip * row_stride;
+  }
 };
 
 // Adds the product of up to Rows rows of a, from `first`, and one panel of b into c.
 // The views come by reference: copying one stalls on the last tile's stores, for a tenth of the
 // time.
-template <int Rows, int Packets, class T>
-EIGEN_DONT_INLINE void multiply_tile(const Strided<double>& c, const Left<T>& a, Index first,
-                                     const Strided<const T>& b) {
+template <int Rows, int Packets, Arithmetic kArithmetic, class T>
+EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Strided<double>& c, const Left<T>& a,
+                                                    Index first, const Strided<const T>& b) {
   constexpr int kCols = Packets * kWidth<T>;
   const T* rows[Rows];
-  Packet<T> sums[Rows][Packets];
+  constexpr bool kIntegers = kArithmetic == Arithmetic::kInteger;
+  using Sum = std::conditional_t<kIntegers, std::int32_t, T>;
+  std::conditional_t<kIntegers, simd::Integers, Packet<T>> sums[Rows][Packets] = {};
   unroll<Rows>([&](auto i) {
     const Index row = std::min<Index>(i, c.rows - 1);  // Spare rows repeat the last one.
     rows[i] = a.row(first + row);
-    unroll<Packets>([&](auto j) { sums[i][j] = simd::broadcast(T{0}); });
     for (int j = 0; j < kCols; j += 8) simd::prefetch(c.row(row) + j);
   });
   const T* right = b.data;
   const Index step = a.step, depth = b.rows, right_step = b.row_stride;
-  for (Index k = 0, at = 0; k < depth; ++k, at += step, right += right_step) {
-    Packet<T> panel[Packets];
-    unroll<Packets>([&](auto j) { panel[j] = simd::load(right + j * kWidth<T>); });
-    unroll<Rows>([&](auto i) {
-      const Packet<T> left = simd::broadcast(rows[i][at]);
-      unroll<Packets>([&](auto j) { sums[i][j] = simd::pmadd(left, panel[j], sums[i][j]); });
+  const auto accumulate = [&](auto&& also) {
+    for (Index k = 0, at = 0; k < depth; ++k, at += step, right += right_step) {
+      also(k);
+      Packet<T> panel[Packets];
+      unroll<Packets>([&](auto j) { panel[j] = simd::load(right + j * kWidth<T>); });
+      unroll<Rows>([&](auto i) {
+        const Packet<T> left = simd::broadcast(rows[i][at]);
+        unroll<Packets>([&](auto j) {
+          if constexpr (kIntegers) {
+            sums[i][j] = simd::add_pair_products(left, panel[j], sums[i][j]);
+          } else {
+            sums[i][j] = simd::pmadd(left, panel[j], sums[i][j]);
+          }
+        });
+      });
+    }
+  };
+  if (a.fresh) {  // Fetches the next tile's rows at the rate at which these are used.
+    const T* next = rows[0] + Rows * a.row_stride;
+    const Index stride = a.row_stride;
+    accumulate([=](Index k) {
+      simd::prefetch(next + static_cast<std::size_t>(k) % (Rows == 6 ? 8 : Rows) * stride + k);
     });
+  } else {
+    accumulate([](Index) {});
   }
-  T tile[Rows][kCols];
+  Sum tile[Rows][kCols];
   unroll<Rows>([&](auto i) {
     unroll<Packets>([&](auto j) { simd::store(&tile[i][j * kWidth<T>], sums[i][j]); });
   });
@@ -72,17 +96,28 @@ EIGEN_DONT_INLINE void multiply_tile(const Strided<double>& c, const Left<T>& a,
     double* PYPREP_RESTRICT out = c.row(i);
     if (c.cols == kCols) {
       Eigen::Map<Eigen::Array<double, kCols, 1>>{out} +=
-          Eigen::Map<const Eigen::Array<T, kCols, 1>>(tile[i]).template cast<double>();
+          Eigen::Map<const Eigen::Array<Sum, kCols, 1>>(tile[i]).template cast<double>();
     } else {
       for (Index j = 0; j < c.cols; ++j) out[j] += tile[i][j];
     }
   }
 }
 
-template <int Rows, int Packets, class T>
+template <int Rows, int Packets, Arithmetic kArithmetic, class T>
+void multiply_tiles(Strided<double> c, const Left<T>& a, Strided<const T> b) {
+  Range{0, c.rows}.in_steps(Rows, [&](Range r) {
+    multiply_tile<Rows, Packets, kArithmetic>(c.row_range(r), a, r.begin, b);
+  });
+}
+
+// For c no wider than a panel.
+template <class T, Arithmetic kArithmetic = Arithmetic::kFloat>
 void multiply_panel(Strided<double> c, const Left<T>& a, Strided<const T> b) {
-  Range{0, c.rows}.in_steps(
-      Rows, [&](Range r) { multiply_tile<Rows, Packets>(c.row_range(r), a, r.begin, b); });
+  switch (ceil_div(c.cols, kWidth<T>)) {
+    case 1: return multiply_tiles<8, 1, kArithmetic>(c, a, b);
+    case 2: return multiply_tiles<std::max(kStrip, 6), 2, kArithmetic>(c, a, b);
+    default: return multiply_tiles<kStrip, kPanelPackets, kArithmetic>(c, a, b);
+  }
 }
 
 // Copies kWidth contiguous columns of m into the rows of a panel, and returns how many rows it did.
@@ -99,20 +134,20 @@ Index transpose_columns(Strided<const T> m, T* panel) {
   return k;
 }
 
-// Copies m into panels of Width columns, each contiguous, and pads the last with zeros.
+// Copies m into panels of Width columns, `panel_rows` rows apart, and pads the last with zeros.
 template <Index Width, class T>
-void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
+void pack(Strided<const T> m, T* PYPREP_RESTRICT packed, Index panel_rows) {
   const Index whole = m.col_stride == 1 ? m.cols / Width * Width : 0;
   // A few rows at a time: panels lie a power of two apart, and would evict each other.
   Range{0, m.rows}.in_steps(8, [&](Range rows) {
     for (Index j = 0; j < whole; j += Width) {
       for (Index k = rows.begin; k < rows.end; ++k) {
-        std::memcpy(packed + j * m.rows + k * Width, m.row(k) + j, Width * sizeof(T));
+        std::memcpy(packed + j * panel_rows + k * Width, m.row(k) + j, Width * sizeof(T));
       }
     }
   });
   Range{whole, m.cols}.in_steps(Width, [&](Range cols) {
-    T* panel = packed + cols.begin * m.rows;
+    T* panel = packed + cols.begin * panel_rows;
     if (cols.size() % kWidth<T> != 0 || Width < kWidth<T>) std::fill_n(panel, Width * m.rows, T{0});
     cols.in_steps(kWidth<T>, [&](Range some) {
       T* to = panel + some.begin - cols.begin;
@@ -127,6 +162,34 @@ void pack(Strided<const T> m, T* PYPREP_RESTRICT packed) {
       }
     });
   });
+}
+
+// Rounds every two rows to 16-bit integers, and stores them in one row of 32-bit words. The result
+// is transposed unless `by_rows`, so that both sides run along their contiguous direction.
+MatrixOf<float> pair_rows(Strided<const float> m, bool by_rows) {
+  // Adding this leaves the nearest integer in the low bits.
+  constexpr float kRounder = 3 << 22;
+  const auto word = [](float low, float high) {
+    using Eigen::numext::bit_cast;
+    return bit_cast<float>((bit_cast<std::uint32_t>(low + kRounder) & 0xffff) |
+                           bit_cast<std::uint32_t>(high + kRounder) << 16);
+  };
+  const Index whole = m.rows / 2, count = ceil_div(m.rows, 2);
+  MatrixOf<float> pairs(by_rows ? count : m.cols, by_rows ? m.cols : count);
+  for (Index line = 0; line < (by_rows ? whole : m.cols); ++line) {
+    float* PYPREP_RESTRICT out = &pairs(line, 0);
+    if (by_rows) {
+      const float *low = m.row(2 * line), *high = m.row(2 * line + 1);
+      for (Index j = 0; j < m.cols; ++j) out[j] = word(low[j], high[j]);
+    } else {
+      const float* column = m.col(line);
+      for (Index i = 0; i < whole; ++i) out[i] = word(column[2 * i], column[2 * i + 1]);
+    }
+  }
+  for (Index j = 0; whole < count && j < m.cols; ++j) {
+    target(pairs).transposed_if(!by_rows)(whole, j) = word(m(m.rows - 1, j), 0);
+  }
+  return pairs;
 }
 
 // Eigen's matrix-vector products walk across memory when rows are short, and reach half the speed
@@ -236,19 +299,23 @@ void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, 
   // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
   const bool pack_b =
       b.col_stride != 1 || b.cols < round_up(c.cols, kWidth<T>) || b.row_stride > 4 * kPanel<T>;
-  const bool pack_a = a.col_stride > 64 && (c.cols > 2 * kPanel<T> || a.col_stride >= 2048);
-  const Index depth = std::min(kDepth, a.cols);
+  const bool pack_a =
+      a.col_stride > 64 && (c.cols > 2 * kPanel<T> || (a.col_stride >= 2048 && a.cols > 48));
+  // Against a narrow b, reading a takes the time, and goes fastest from end to end.
+  const bool streams =
+      std::is_same_v<T, double> && a.col_stride == 1 && c.cols <= 2 * kPanel<T> && !pack_b;
+  const Index depth = std::min(streams ? 16 * kDepth : kDepth, a.cols);
   Buffer<T> packed_b(pack_b ? depth * round_up(std::min(kBlockCols, c.cols), kPanel<T>) : 0);
   Buffer<T> packed_a(pack_a ? depth * kBlockRows : 0);
 
   Range{0, c.cols}.in_steps(kBlockCols, [&](Range cols) {
-    Range{0, a.cols}.in_steps(ceil_div(a.cols, ceil_div(a.cols, kDepth)), [&](Range inner) {
-      if (pack_b) pack<kPanel<T>>(b.block(inner, cols), packed_b.data());
+    Range{0, a.cols}.in_steps(ceil_div(a.cols, ceil_div(a.cols, depth)), [&](Range inner) {
+      if (pack_b) pack<kPanel<T>>(b.block(inner, cols), packed_b.data(), inner.size());
       Range{0, std::min(c.rows, cols.end - diagonal)}.in_steps(kBlockRows, [&](Range rows) {
         const auto block = a.block(rows, inner);
         Left<T> left{block.data, kStrip * a.row_stride, a.row_stride, a.col_stride};
         if (pack_a) {
-          pack<kStrip>(block.transposed(), packed_a.data());
+          pack<kStrip>(block.transposed(), packed_a.data(), inner.size());
           left = {packed_a.data(), kStrip * inner.size(), 1, kStrip};
         }
         cols.in_steps(kPanel<T>, [&](Range panel) {
@@ -259,12 +326,8 @@ void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, 
             right.data = packed_b.data() + (panel.begin - cols.begin) * inner.size();
             right.row_stride = kPanel<T>;
           }
-          const auto out = c.block(wanted, panel);
-          switch (ceil_div(panel.size(), kWidth<T>)) {
-            case 1: return multiply_panel<8, 1>(out, left, right);
-            case 2: return multiply_panel<std::max(kStrip, 6), 2>(out, left, right);
-            default: return multiply_panel<kStrip, kPanelPackets>(out, left, right);
-          }
+          left.fresh = a.col_stride == 1 && panel.begin == cols.begin;
+          multiply_panel(c.block(wanted, panel), left, right);
         });
       });
     });
@@ -315,6 +378,55 @@ void multiply_add(Strided<double> y, Strided<const float> a, View x) {
     for (Index j = 0; j < a.cols; ++j) y(i, 0) += a(i, j) * x(j, 0);
   }
 }
+
+// The spare rows keep panels from lying a power of two apart.
+template <class T, Arithmetic kArithmetic>
+PackedRows<T, kArithmetic>::PackedRows(Index capacity, Index width)
+    : width_(width),
+      panel_rows_(round_up(ceil_div(capacity, kStacked), 4) + 2),
+      panels_(allocate<T>(ceil_div(width, kPanel<T>), panel_rows_ * kPanel<T>, "a block of rows")) {
+}
+
+template <class T, Arithmetic kArithmetic>
+void PackedRows<T, kArithmetic>::set(Index first, Strided<const T> rows) {
+  T* const to = panels_.data() + first / kStacked * kPanel<T>;
+  if constexpr (kArithmetic == Arithmetic::kFloat) {
+    pack<kPanel<T>>(rows, to, panel_rows_);
+  } else {
+    const bool by_rows = rows.col_stride == 1;
+    const MatrixOf<T> pairs = pair_rows(rows, by_rows);
+    pack<kPanel<T>>(view(pairs).transposed_if(!by_rows), to, panel_rows_);
+  }
+}
+
+template <class T, Arithmetic kArithmetic>
+void PackedRows<T, kArithmetic>::add_products(Strided<double> c, Index count) const {
+  constexpr Index kTileRows = 48, kTileCols = 240;
+  const auto add = [&](Range rows, Range cols) {
+    Range{0, ceil_div(count, kStacked)}.in_steps(kRun / kStacked, [&](Range inner) {
+      const auto start = [&](Index j) { return &panels_(j / kPanel<T>, inner.begin * kPanel<T>); };
+      const Left<T> left{start(rows.begin), panels_.cols(), 1, kPanel<T>, /*in_panels=*/true};
+      cols.in_steps(kPanel<T>, [&](Range panel) {
+        multiply_panel<T, kArithmetic>(
+            c.block({rows.begin, std::min(rows.end, panel.end)}, panel), left,
+            {start(panel.begin), inner.size(), panel.size(), kPanel<T>, 1});
+      });
+    });
+  };
+  std::vector<std::pair<Range, Range>> tiles;
+  Range{0, width_}.in_steps(kTileRows, [&](Range rows) {
+    Range{rows.begin, width_}.in_steps(kTileCols,
+                                       [&](Range cols) { tiles.emplace_back(rows, cols); });
+  });
+  const double cost = volume(count, width_, width_) / 2 * kMultiplyCost<T> / volume(tiles.size());
+  for_ranges(Partition(length(tiles), cost), [&](Range some) {
+    for (Index t = some.begin; t < some.end; ++t) add(tiles[t].first, tiles[t].second);
+  });
+}
+
+template class PackedRows<double, Arithmetic::kFloat>;
+template class PackedRows<float, Arithmetic::kFloat>;
+template class PackedRows<float, Arithmetic::kInteger>;
 
 template <class T>
 MatrixOf<T> pad_columns(View b) {

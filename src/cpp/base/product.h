@@ -5,7 +5,7 @@
 // kinds, so they share one register kernel written on Eigen's packets.
 #pragma once
 
-#include "base/types.h"
+#include "base/simd.h"
 
 namespace pyprep {
 
@@ -37,6 +37,37 @@ Matrix gram(View a);
 Matrix transposed(const Matrix& m, const Array& scale = {});
 
 void mirror_upper(Matrix& m);
+
+enum class Arithmetic {
+  kFloat,
+  kInteger,  // On float32 values rounded to 16-bit integers. It is exact, and faster than float32.
+};
+
+inline constexpr bool kHasIntegerProducts = simd::kMultipliesPairs;
+inline constexpr Index kLargestInteger = 2047;  // 512 products of such values sum within 32 bits.
+
+// Rows in the order in which the kernel reads them, so that their cross-products need no packing.
+template <class T, Arithmetic kArithmetic>
+class PackedRows {
+ public:
+  // So many products are summed at a time, before they are added in float64.
+  static constexpr Index kRun =
+      std::is_same_v<T, float> && kArithmetic == Arithmetic::kFloat ? 256 : 512;
+
+  PackedRows(Index capacity, Index width);
+
+  // Stores rows from an even position on. Threads may store different rows at once.
+  void set(Index first, Strided<const T> rows);
+
+  // Adds r r' for the first `count` rows r to the upper triangle of c, in parallel if that pays.
+  void add_products(Strided<double> c, Index count) const;
+
+ private:
+  static constexpr Index kStacked = kArithmetic == Arithmetic::kInteger ? 2 : 1;  // Rows to a word.
+
+  Index width_, panel_rows_;
+  MatrixOf<T> panels_;
+};
 
 // Nanoseconds on one core for each multiply-add, at best.
 template <class T>

@@ -3,7 +3,8 @@
 
 #include <cstdint>
 #include <utility>
-#include <vector>
+
+#include "base/types.h"
 
 namespace pyprep {
 
@@ -18,6 +19,16 @@ inline std::uint64_t random_bits(std::uint64_t counter) {
 // Uniform on [0, 1).
 inline double random_unit(std::uint64_t counter) {
   return static_cast<double>(static_cast<std::int64_t>(random_bits(counter) >> 11)) * 0x1p-53;
+}
+
+// One row from each of `count` equal parts of a table, which has at least that many.
+inline Indices stratified_rows(Index rows, Index count) {
+  Indices chosen(count);
+  for (Index i = 0; i < count; ++i) {
+    const Range stratum{i * rows / count, (i + 1) * rows / count};
+    chosen[i] = stratum.begin + static_cast<Index>(random_bits(i) % stratum.size());
+  }
+  return chosen;
 }
 
 // Advances the counter by the numbers that it draws.

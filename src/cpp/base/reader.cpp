@@ -16,41 +16,71 @@ struct Boolean {
   explicit operator double() const { return byte != 0; }
 };
 
-template <class S>
-EIGEN_ALWAYS_INLINE double load(const char* from) {
+template <class S, class Real>
+EIGEN_ALWAYS_INLINE Real load(const char* from) {
   S value;
   std::memcpy(static_cast<void*>(&value), from, sizeof value);
   if constexpr (std::is_same_v<S, Eigen::half>) {
     return static_cast<float>(value);
   } else {
-    return static_cast<double>(value);
+    return static_cast<Real>(value);
   }
 }
 
+// A map for float32 entries that stay float32, at half the cost of going through float64. What
+// rounding takes from the shift moves to the offset, so a large mean still costs no digits.
+struct NarrowMap {
+  Eigen::ArrayXf shift, scale, offset;
+
+  NarrowMap(const ColumnMap& map, Index first, Index count) {
+    const auto wide_shift = map.shift.segment(first, count),
+               wide_scale = map.scale.segment(first, count);
+    const bool in_range = (wide_shift.abs() + wide_scale.abs()).maxCoeff() < 1e18 &&
+                          (wide_scale == 0).select(1, wide_scale.abs()).minCoeff() > 1e-18;
+    if (!in_range) return;
+    shift = wide_shift.cast<float>();
+    scale = wide_scale.cast<float>();
+    offset = (map.offset.segment(first, count) + (shift.cast<double>() - wide_shift) * wide_scale)
+                 .cast<float>();
+  }
+
+  bool empty() const { return shift.size() == 0; }
+};
+
 // Converts one run of values. A stride known at compile time lets the loop vectorise.
-template <class S, class T, class Map>
+template <class S, class Real, class T, class Map>
 EIGEN_ALWAYS_INLINE void convert_run(const char* PYPREP_RESTRICT from, Index stride, Index count,
                                      T* PYPREP_RESTRICT to, Map map) {
   if (stride == sizeof(S)) {
-    for (Index i = 0; i < count; ++i) to[i] = static_cast<T>(map(load<S>(from + i * sizeof(S)), i));
+    for (Index i = 0; i < count; ++i) {
+      to[i] = static_cast<T>(map(load<S, Real>(from + i * sizeof(S)), i));
+    }
   } else {
-    for (Index i = 0; i < count; ++i) to[i] = static_cast<T>(map(load<S>(from + i * stride), i));
+    for (Index i = 0; i < count; ++i) {
+      to[i] = static_cast<T>(map(load<S, Real>(from + i * stride), i));
+    }
   }
 }
 
 // `from` points at the block's first entry; `picks`, if given, lists rows relative to it.
-template <class S, class T>
-void convert(const char* from, const ColumnGroup& group, const ColumnMap& map, Index first_col,
-             const Index* picks, Strided<T> out, bool by_rows) {
+template <class S, class T, class Map>
+void convert_with(const char* from, const ColumnGroup& group, const Map& map, Index first_col,
+                  const Index* picks, Strided<T> out, bool by_rows) {
+  using Real = typename decltype(map.shift)::Scalar;
   const Index row_stride = group.row_stride, col_stride = group.col_stride;
   if (!by_rows) {
     for (Index j = 0; j < out.cols; ++j) {
       const Index at = first_col + j;
-      const double shift = map.empty() ? 0 : map.shift[at];
-      const double scale = map.empty() ? 1 : map.scale[at];
-      const double offset = map.empty() ? -0.0 : map.offset[at];  // Adding -0 changes no bit.
-      convert_run<S>(from + j * col_stride, row_stride, out.rows, out.col(j),
-                     [=](double x, Index) { return (x - shift) * scale + offset; });
+      const Real shift = map.empty() ? 0 : map.shift[at];
+      const Real scale = map.empty() ? 1 : map.scale[at];
+      const Real offset = map.empty() ? -Real{0} : map.offset[at];  // Adding -0 changes no bit.
+      // The processor does not see the next short run of so many columns coming.
+      const Index bytes = row_stride == sizeof(S) && out.cols > 8 ? out.rows * row_stride : 0;
+      for (Index byte = 0; bytes <= 2048 && j + 2 < out.cols && byte < bytes; byte += 64) {
+        simd::prefetch(from + (j + 2) * col_stride + byte);
+      }
+      convert_run<S, Real>(from + j * col_stride, row_stride, out.rows, out.col(j),
+                           [=](Real x, Index) { return (x - shift) * scale + offset; });
     }
     return;
   }
@@ -63,14 +93,26 @@ void convert(const char* from, const ColumnGroup& group, const ColumnMap& map, I
         for (Index byte = 0; byte < span; byte += kLine) simd::prefetch(next + byte);
       }
       const char* row = from + (picks ? picks[i] : i) * row_stride;
-      convert_run<S>(row, col_stride, out.cols, out.row(i), apply);
+      convert_run<S, Real>(row, col_stride, out.cols, out.row(i), apply);
     }
   };
-  if (map.empty()) return each_row([](double x, Index) { return x; });
+  if (map.empty()) return each_row([](Real x, Index) { return x; });
   each_row([shift = &map.shift[first_col], scale = &map.scale[first_col],
-            offset = &map.offset[first_col]](double x, Index j) {
+            offset = &map.offset[first_col]](Real x, Index j) {
     return (x - shift[j]) * scale[j] + offset[j];
   });
+}
+
+template <class S, class T>
+void convert(const char* from, const ColumnGroup& group, const ColumnMap& map, Index first_col,
+             const Index* picks, Strided<T> out, bool by_rows) {
+  if constexpr (std::is_same_v<S, float> && std::is_same_v<T, float>) {
+    if (!map.empty() && out.rows >= 32) {
+      const NarrowMap narrow(map, first_col, out.cols);
+      if (!narrow.empty()) return convert_with<S>(from, group, narrow, 0, picks, out, by_rows);
+    }
+  }
+  convert_with<S>(from, group, map, first_col, picks, out, by_rows);
 }
 
 template <class T>

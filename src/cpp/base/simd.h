@@ -1,6 +1,10 @@
 // Eigen's vector registers, for the few loops that a compiler does not find by itself.
 #pragma once
 
+#include <array>
+#include <cstdint>
+#include <cstring>
+
 #include "base/types.h"
 
 #define PYPREP_RESTRICT __restrict
@@ -58,6 +62,37 @@ using Eigen::internal::pmadd;
 using Eigen::internal::predux;
 using Eigen::internal::prefetch;
 using Eigen::internal::ptranspose;
+
+// Takes each float32 lane of a and b for two 16-bit integers, and adds both products to that lane
+// of the sum. Only x86 does this faster than it multiplies floats.
+#if defined(EIGEN_VECTORIZE_SSE2) && defined(__GNUC__)
+inline constexpr bool kMultipliesPairs = true;
+using Integers = std::int32_t __attribute__((vector_size(sizeof(Packet<float>))));
+
+EIGEN_ALWAYS_INLINE Integers add_pair_products(Packet<float> a, Packet<float> b, Integers sum) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  return sum + Integers(_mm512_madd_epi16(__m512i(a), __m512i(b)));
+#elif defined(EIGEN_VECTORIZE_AVX2)
+  return sum + Integers(_mm256_madd_epi16(__m256i(a), __m256i(b)));
+#else
+  return sum + Integers(_mm_madd_epi16(__m128i(a), __m128i(b)));
+#endif
+}
+#else
+inline constexpr bool kMultipliesPairs = false;
+using Integers = std::array<std::int32_t, kWidth<float>>;
+
+inline Integers add_pair_products(Packet<float> a, Packet<float> b, Integers sum) {
+  using Halves = std::array<std::int16_t, 2 * kWidth<float>>;
+  const auto left = Eigen::numext::bit_cast<Halves>(a), right = Eigen::numext::bit_cast<Halves>(b);
+  for (int i = 0; i < 2 * kWidth<float>; ++i) sum[i / 2] += left[i] * right[i];
+  return sum;
+}
+#endif
+
+EIGEN_ALWAYS_INLINE void store(std::int32_t* to, const Integers& value) {
+  std::memcpy(to, &value, sizeof value);
+}
 
 // Calls body(0) .. body(N - 1) with compile-time indices, which keeps arrays in registers.
 template <class Body, int... I>

@@ -162,8 +162,11 @@ Sample Arguments::sample(py::handle x, py::handle summary, py::handle weights, b
   Table data = table(x);
   if (data.rows == 0 || data.cols == 0) throw py::value_error("X is empty.");
   const double* w = vector(weights, data.rows, "sample_weight");
-  Moments columns = moments(summary, data.cols);
-  return {std::move(data), std::move(columns), w, center};
+  if (!py::isinstance<py::tuple>(summary)) return {data, moments(summary, data.cols), w, center};
+  const auto parts = py::cast<py::tuple>(summary);
+  KnownProducts known{matrix(parts[1], data.cols, data.cols, "The products").eigen(),
+                      parts[2].cast<bool>()};
+  return {data, moments(parts[0], data.cols), w, center, std::move(known)};
 }
 
 py::array to_numpy(Matrix m) {

@@ -35,6 +35,19 @@ py::array moments(py::handle x, py::handle weights, bool allow_nan) {
   return to_numpy(result);
 }
 
+// The moments, or a tuple of them, the products and whether those are float32.
+py::object summarize_table(py::handle x, py::handle weights, Index axes, bool float32) {
+  Arguments in;
+  const Table table = in.table(x);
+  const double* w = in.vector(weights, table.rows, "sample_weight");
+  require_memory(table.cols, 7, 5, "column statistics");
+  Summary summary;
+  without_gil(table.entries(), [&] { summary = summarize(table, w, axes, float32); });
+  if (summary.known.products.size() == 0) return to_numpy(summary.moments);
+  return py::make_tuple(to_numpy(summary.moments), to_numpy(std::move(summary.known.products)),
+                        summary.known.float32);
+}
+
 py::array merge_moments(py::handle first, py::handle second) {
   Arguments in;
   Moments total = in.moments(first);
@@ -75,6 +88,7 @@ void bind_data(py::module_& m) {
   m.def("check_sparse", &check_sparse, "x"_a);
   m.def("check_finite", &check, "x"_a, "allow_nan"_a);
   m.def("moments", &moments, "x"_a, "weights"_a, "allow_nan"_a);
+  m.def("summarize", &summarize_table, "x"_a, "weights"_a, "axes"_a, "float32"_a);
   m.def("merge_moments", &merge_moments, "first"_a, "second"_a);
   m.def("take_rows", &take, "array"_a, "rows"_a);
 }

@@ -11,8 +11,7 @@ Matrix ridge_weights(const Sample& sample, Matrix targets, const Array& alphas) 
   // One unit for all columns, since the penalty and the shortest solution depend on their ratios.
   const double spread = column_spread(sample.moments, sample.center).maxCoeff();
   const double unit = inverse_unit(std::max(spread, std::sqrt(alphas.minCoeff())));
-  const Design a = Design::standardized(sample.x, sample.moments, sample.center,
-                                        Array::Constant(sample.x.cols, unit), sample.weights);
+  const Design a = sample.design(Array::Constant(sample.x.cols, unit));
   if (sample.weights) {
     targets =
         Eigen::Map<const Vector>(sample.weights, targets.rows()).cwiseSqrt().asDiagonal() * targets;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "base/parallel.h"
 #include "base/product.h"
 #include "base/reader.h"
 #include "linalg/design.h"
@@ -92,6 +93,28 @@ Folded fold(const std::vector<AffineMap>& maps) {
   return folded;
 }
 
+// Whether the centre can be taken out after the product, which saves copying x and here costs at
+// most eight bits: in every column, one of the first rows lies that far from it.
+bool is_mild(const Table& x, const Array& center) {
+  constexpr Index kRows = 4;
+  if (x.sparse() || x.rows < 16 * kRows) return false;
+  return 0 == sum_ranges(Partition(x.cols, volume(kRows), 0, 16), [&](Range task) {
+           BlockReader<double> reader(x, nullptr, Layout::kRowMajor);
+           Index close = 0;
+           task.in_steps(1024, [&](Range cols) {
+             const View head = reader.read({0, kRows}, cols);
+             const auto own = center.segment(cols.begin, cols.size());
+             const auto distance = [&](Index i) {
+               return (Eigen::Map<const Array>(head.row(i), head.cols) - own).abs();
+             };
+             close +=
+                 (256 * distance(0).max(distance(1)).max(distance(2).max(distance(3))) < own.abs())
+                     .count();
+           });
+           return close;
+         });
+}
+
 template <class T>
 void respond_binary(Response response, const Array& z, T* out) {
   const Array tail = (-z.abs()).exp();
@@ -118,7 +141,7 @@ void respond(Response response, MatrixMap scores, T* out) {
   } else {
     Eigen::Map<MatrixOf<T>> result(out, n, k);
     if (response == Response::kScores) {
-      result = scores.cast<T>();
+      std::copy_n(scores.data(), scores.size(), out);
       return;
     }
     if (k == 1) return respond_binary(response, flat(scores), out);
@@ -144,7 +167,7 @@ void apply_maps(const Table& x, const std::vector<AffineMap>& maps, Response res
   // NaN and infinity in x reach the scores, even through a weight of zero.
   std::atomic<bool> suspect{false};
   const auto emit = [&](Range rows, MatrixMap scores) {
-    if ((flat(scores) * 0).sum() != 0) suspect = true;
+    if (!std::isfinite(flat(scores).sum())) suspect = true;
     std::visit([&](auto* data) { respond(response, scores, data + rows.begin * width); }, out);
   };
   const bool csr = x.storage == Storage::kCsr;
@@ -159,7 +182,9 @@ void apply_maps(const Table& x, const std::vector<AffineMap>& maps, Response res
     if (maps[0].center) {
       centering = {Row(maps[0].center, x.cols), Array::Ones(x.cols), Array::Zero(x.cols)};
     }
-    const Design design(x, std::move(centering));
+    const bool float32 = std::holds_alternative<float*>(out);
+    const bool mild = maps[0].center && !float32 && is_mild(x, centering.shift);
+    const Design design(x, std::move(centering), mild);
     const bool shifted = !folded.offset.isZero(0);
     const auto sink = [&](Range rows, MatrixMap scores) {
       if (shifted) add_to_rows(scores, folded.offset);
@@ -167,7 +192,7 @@ void apply_maps(const Table& x, const std::vector<AffineMap>& maps, Response res
     };
     // Float32 arithmetic is good enough unless an offset is left to cancel the product.
     const bool centered = maps[0].center || !shifted;
-    if (std::holds_alternative<float*>(out) && response == Response::kScores && centered && k > 1) {
+    if (float32 && response == Response::kScores && centered && k > 1) {
       design.times<float>(folded.weights, sink);
     } else {
       design.times<double>(folded.weights, sink);

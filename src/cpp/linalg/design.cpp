@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/product.h"
 #include "base/sparse.h"
+#include "stats/lattice.h"
 #include "stats/scatter.h"
 
 namespace pyprep {
@@ -57,6 +58,14 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
   Array row_scale;
   if (weights) row_scale = Eigen::Map<const Array>(weights, x.rows).sqrt();
   return Design(std::move(x), std::move(map), mild, std::move(row_scale));
+}
+
+void Design::use_summary(const Moments& moments, const KnownProducts& known) {
+  moments_ = &moments;
+  known_ = known.products.size() > 0 ? &known : nullptr;
+  if (row_scale_.size() > 0) return;
+  lattice_[false] = may_lie_on_lattice(x_, moments, false);
+  lattice_[true] = x_.all_float32() && may_lie_on_lattice(x_, moments, true);
 }
 
 template <class T>
@@ -117,7 +126,8 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   const Index outer = transposed ? cols() : rows(), inner = transposed ? rows() : cols();
   // Tiles are long in the direction in which X is contiguous.
   const bool inner_contiguous = x_.row_major() != transposed;
-  const Index run = std::min<Index>(inner_contiguous ? inner : outer, k < 4 ? 2048 : 256);
+  const Index run = std::min<Index>(inner_contiguous ? inner : outer,
+                                    k < 4 || (inner_contiguous && k <= 24) ? 2048 : 256);
   const Index across = std::min<Index>(round_up(kBlockSize / run, 24), 768);
   const Index inner_step = inner_contiguous ? run : across;
   // Blocks of the result stay in cache too, unless that would mean repacking a large v often.
@@ -286,8 +296,37 @@ Matrix Design::gram_times(bool of_rows, View v) const {
   return round_trip(v, 0, [](Range, MatrixMap, Vector&) {}).product;
 }
 
+// Turns the products of the standardised columns into A'A.
+Matrix Design::from_standardized(Matrix products) const {
+  Array spreads(cols()), means(cols());
+  for (Index j = 0; j < cols(); ++j) {
+    const ColumnMoments& m = (*moments_)[j];
+    spreads[j] = m.deviation * map_.scale[j];
+    means[j] =
+        (m.mean - map_.shift[j]) * map_.scale[j] + (m.mean_low * map_.scale[j] + map_.offset[j]);
+  }
+  for_ranges(cols(), volume(cols()), [&](Range some) {
+    for (Index i = some.begin; i < some.end; ++i) {
+      auto row = flat(rows_of(products, {i, i + 1}));
+      row = row * (spreads[i] * spreads) + volume(rows()) * (means[i] * means);
+    }
+  });
+  mirror_upper(products);
+  return products;
+}
+
+bool Design::knows_gram(bool of_rows, bool float32) const {
+  return known_ && !of_rows && (float32 || !known_->float32);
+}
+
 template <class T>
 Matrix Design::gram(bool of_rows) const {
+  constexpr bool kFloat32 = std::is_same_v<T, float>;
+  if (knows_gram(of_rows, kFloat32)) return from_standardized(known_->products);
+  if (auto exact = lattice_[kFloat32] && !of_rows ? lattice_products(x_, *moments_, kFloat32)
+                                                  : std::nullopt) {
+    return from_standardized(std::move(*exact));
+  }
   const Index size = of_rows ? rows() : cols();
   if (x_.sparse()) {
     Matrix out = allocate(size, size, "a matrix of cross-products");
@@ -325,6 +364,8 @@ double Design::round_trip_cost(Index k) const {
 
 double Design::gram_cost(bool of_rows, bool float32) const {
   const Index size = of_rows ? rows() : cols();
+  if (knows_gram(of_rows, float32)) return 0;
+  if (lattice_[float32] && !of_rows) return lattice_cost(rows(), cols());
   if (x_.sparse()) return round_trip_cost(24) * volume(ceil_div(size, 24));
   return scatter_cost(of_rows ? cols() : rows(), size, float32);
 }

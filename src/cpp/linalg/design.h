@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "base/reader.h"
-#include "stats/moments.h"
+#include "stats/summary.h"
 
 namespace pyprep {
 
@@ -18,6 +18,9 @@ class Design {
   // (X - mean) * scale, or X * scale, with each row times the root of its weight.
   static Design standardized(Table x, const Moments& moments, bool center, const Array& scale,
                              const double* weights = nullptr);
+
+  // Lets gram draw on the table's own summary, which must outlive the design.
+  void use_summary(const Moments& moments, const KnownProducts& known);
 
   Index rows() const { return x_.rows; }
   Index cols() const { return x_.cols; }
@@ -53,7 +56,7 @@ class Design {
   // A'A v, or AA' v.
   Matrix gram_times(bool of_rows, View v) const;
 
-  // A'A, or AA', with products taken in T.
+  // A'A, or AA', with products taken in T or more exactly.
   template <class T>
   Matrix gram(bool of_rows) const;
 
@@ -74,6 +77,8 @@ class Design {
   bool reads_float32(Index k) const {
     return k == 1 && (implicit_ || map_.empty()) && x_.all_float32();
   }
+  Matrix from_standardized(Matrix products) const;
+  bool knows_gram(bool of_rows, bool float32) const;
   void scale_rows(Range rows, MatrixMap block) const;
   void map_transposed(Matrix& product, const Vector& column_sums) const;
 
@@ -81,6 +86,9 @@ class Design {
   ColumnMap map_;
   bool implicit_;
   Array row_scale_;
+  const Moments* moments_ = nullptr;
+  const KnownProducts* known_ = nullptr;
+  bool lattice_[2] = {};  // Whether the table seems to lie on one, exactly and in float32.
 };
 
 // The root mean square of each column, about its mean or about zero.

@@ -32,7 +32,7 @@ Indices largest_first(const Vector& values, Index k) {
 
 Eigenpairs large_eigh(Matrix a, Index k) {
   const Index size = a.rows();
-  const double unit = inverse_unit(a.cwiseAbs().maxCoeff());
+  const double unit = inverse_unit(flat(a).abs().maxCoeff());
   a *= unit;
   const Tridiagonal t(std::move(a));
   Vector values;
@@ -45,7 +45,9 @@ Eigenpairs large_eigh(Matrix a, Index k) {
   }
   const Indices order = largest_first(values, k);
   Matrix chosen = allocate(k, size, "eigenvectors");
-  for (Index i = 0; i < k; ++i) chosen.row(i) = rows.row(order[i]);
+  for_ranges(k, volume(size), [&](Range some) {
+    for (Index i = some.begin; i < some.end; ++i) chosen.row(i) = rows.row(order[i]);
+  });
   rows.resize(0, 0);
   t.transform_back(chosen);
   return {values(order) / unit, transposed(chosen)};
@@ -61,11 +63,13 @@ Eigenpairs eigh(Matrix a, Index k) {
   if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
-  if (solver.info() != Eigen::Success) {
-    throw std::runtime_error("The eigendecomposition did not converge.");
-  }
+  require_convergence(solver.info() == Eigen::Success);
   return {solver.eigenvalues().tail(k).reverse(),
           solver.eigenvectors().rightCols(k).rowwise().reverse()};
+}
+
+void require_convergence(bool converged) {
+  if (!converged) throw std::runtime_error("The eigendecomposition did not converge.");
 }
 
 double eigh_cost(Index size, Index k) {

@@ -13,6 +13,9 @@ struct Eigenpairs {
 // The k largest eigenpairs of a finite symmetric matrix. Without LAPACK, Eigen does all sizes.
 Eigenpairs eigh(Matrix a, Index k);
 
+// Throws std::runtime_error unless an eigensolver has converged.
+void require_convergence(bool converged);
+
 // Nanoseconds that it takes.
 double eigh_cost(Index size, Index k);
 

@@ -6,13 +6,14 @@
 #include "base/product.h"
 #include "linalg/basis.h"
 #include "linalg/krylov.h"
+#include "linalg/refinement.h"
 
 namespace pyprep {
 namespace {
 
 // Each level of refinement reaches six orders of magnitude further down.
 constexpr int kMostLevels = 9;
-// A float32 Gram matrix errs by about 1e-8 of its diagonal, entry by entry.
+// A float32 Gram matrix errs by 1e-8 of its diagonal, or a few times 1e-7 where values repeat.
 constexpr double kResolvedInFloat32 = 1e-3;
 // Above this size a Gram matrix is no way out when the Krylov iteration is slow.
 constexpr Index kLargestFallback = 8192;
@@ -49,7 +50,8 @@ class Solver {
     const double mixed = mixed_cost(k), best = std::min(plain, mixed);
     if (method == SpectrumMethod::kKrylov || (automatic && krylov_cost(op_, k) < best)) {
       // A spectrum that slows the iteration on A would slow it on the Gram matrix too.
-      const double fallback = a_.gram_cost(problem_.of_rows, float32) + 2 * eigh_cost(size_, k);
+      const double fallback =
+          best + std::min(2 * eigh_cost(size_, k), 5 * leading_eigenpairs_cost(size_, k));
       const double budget = automatic && size_ <= kLargestFallback ? fallback : kInfinity;
       if (auto pairs = krylov(k, budget)) {
         // The trace gives the rest by subtraction, unless that cancels.
@@ -64,12 +66,14 @@ class Solver {
 
  private:
   bool float32_pays(Index k) const {
-    return problem_.float32 && !a_.table().sparse() && (!problem_.of_rows || 4 * k <= size_) &&
-           size_ >= 24 && a_.gram_cost(problem_.of_rows, false) > 1e6;
+    const double wide = a_.gram_cost(problem_.of_rows, false);
+    return problem_.float32 && (!problem_.of_rows || 4 * k <= size_) && wide > 1e6 &&
+           a_.gram_cost(problem_.of_rows, true) < 0.75 * wide;
   }
 
   bool cancels(const Eigenpairs& pairs, bool float32) const {
-    return trace_ - pairs.values.sum() < (float32 ? kResolvedInFloat32 : kResolved) * trace_;
+    return trace_ - pairs.values.sum() <
+           (float32 || problem_.rough_norms ? kResolvedInFloat32 : kResolved) * trace_;
   }
 
   // Whether an eigenvalue is no more than the rounding of the data and of our arithmetic.
@@ -176,33 +180,17 @@ class Solver {
     std::nth_element(squares.begin(), squares.begin() + (k - 1), squares.end(), std::greater<>());
     if (squares.tail(squares.size() - k + 1).sum() < 1e-3 * trace_) return kInfinity;
     return a_.gram_cost(problem_.of_rows, true) + a_.round_trip_cost(round_up(k, 4)) +
-           2 * leading_eigenpairs_cost(size_, k);
+           1.3 * leading_eigenpairs_cost(size_, k);
   }
 
-  // Finds the wanted subspace V from a float32 Gram matrix, computes the true G V in one float64
-  // pass, and corrects the matrix so that it is exact on V. Its eigenvectors then err only by the
-  // float32 error times the part of them that lies outside V, which is checked.
+  // Finds the wanted subspace from a float32 Gram matrix, and corrects it by one float64 pass.
   std::optional<Eigenpairs> mixed_precision(Index k) const {
     require_memory(size_, size_, 2, "a matrix of cross-products");
-    Matrix g = a_.gram<float>(problem_.of_rows);
-    const Eigenpairs rough = leading_eigenpairs(g, std::min(round_up(k, 4), size_), 1e-7);
+    const Matrix g = a_.gram<float>(problem_.of_rows);
+    const Eigenpairs rough = leading_eigenpairs(g, std::min(round_up(k, 4), size_), 1e-6);
     if (rough.values[k - 1] <= kResolved * rough.values[0]) return std::nullopt;
-    const View v = view(rough.vectors);
-    Matrix error = op_.times(v) - multiply(view(g), v);
-    const double error_size = 2 * std::sqrt(squared_column_norms(error).maxCoeff());
-    multiply_add(target(error), v, view(Matrix(-0.5 * multiply(v.transposed(), view(error)))));
-    multiply_add(target(g), view(error), v.transposed(), Fill::kUpper);
-    multiply_add(target(g), v, view(error).transposed(), Fill::kUpper);
-    mirror_upper(g);
-
-    Eigenpairs pairs = leading_eigenpairs(g, k, 1e-10);
-    Matrix outside = pairs.vectors;
-    project_out(outside, v);
-    const Array residuals = error_size * squared_column_norms(outside).sqrt();
-    const bool exact = error_size <= 1e-3 * pairs.values[k - 1] &&
-                       (residuals <= 1e-9 * pairs.values.array()).all();
-    if (!exact || cancels(pairs, false)) return std::nullopt;
-    return pairs;
+    auto pairs = refine_eigenpairs(g, rough.vectors, op_.times(view(rough.vectors)), k);
+    return pairs && !cancels(*pairs, false) ? pairs : std::nullopt;
   }
 
   // Small eigenvalues are reached by running again, orthogonal to the large ones.

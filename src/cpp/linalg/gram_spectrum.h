@@ -14,9 +14,10 @@ enum class SpectrumMethod { kAuto, kDirect, kMixedPrecision, kKrylov };
 struct GramProblem {
   const Design& a;
   bool of_rows;
-  Array column_norms;   // Of A.
-  Array column_shifts;  // The norms of the constant columns that centring took out of A.
-  bool float32;         // Whether float32 accuracy is enough.
+  Array column_norms;        // Of A.
+  Array column_shifts;       // The norms of the constant columns that centring took out of A.
+  bool float32;              // Whether float32 accuracy is enough.
+  bool rough_norms = false;  // Whether the norms have no more than that.
 
   Index size() const { return of_rows ? a.rows() : a.cols(); }
 };

@@ -112,8 +112,14 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
                                 .cwiseSqrt();
     const double excess = worst_excess(ritz.values, residuals, k, options);
     const bool done = excess <= 1;
-    if (!done && (spent > options.budget ||
-                  steps_left(ritz.values, k, block, excess) * cost > options.budget / 1.5)) {
+    // On a flat spectrum even the first few pairs are slow, long before their gap shows.
+    const Index early = std::min(k, block) - 1;
+    const double progress =
+        std::clamp(residuals[early] / std::abs(ritz.values[early]), 1e-300, 0.5);
+    const double at_this_rate =
+        step < 8 ? volume(step) * std::log(excess) / -std::log(progress) : 0;
+    const double left = std::max(steps_left(ritz.values, k, block, excess), at_this_rate);
+    if (!done && (spent > options.budget || left * cost > options.budget / 1.5)) {
       return std::nullopt;
     }
     if (!done && !full) continue;

@@ -15,9 +15,17 @@ namespace {
 std::pair<Matrix, Array> scaled_gram(const Sample& sample) {
   require_memory(sample.x.cols, sample.x.cols, 1.1, "a covariance matrix");
   Array scale = column_spread(sample.moments, sample.center).unaryExpr(&inverse_unit);
-  const Design a =
-      Design::standardized(sample.x, sample.moments, sample.center, scale, sample.weights);
+  const Design a = sample.design(scale);
   return {a.gram<double>(false), std::move(scale)};
+}
+
+// A matrix of `count` columns that starts with those of m, whose rows are contiguous.
+Matrix with_columns(View m, Index count) {
+  Matrix out = allocate(m.rows, count, "principal components");
+  for_ranges(m.rows, volume(m.cols), [&](Range rows) {
+    for (Index i = rows.begin; i < rows.end; ++i) std::copy_n(m.row(i), m.cols, out.row(i).data());
+  });
+  return out;
 }
 
 // Right singular vectors from left ones, not yet divided by their lengths, which are returned.
@@ -37,10 +45,8 @@ void complete(Matrix& vectors, Array& lengths, Index head, Index count) {
   Matrix tail = Matrix::Zero(vectors.rows(), count - head);
   tail.leftCols(vectors.cols() - head) = vectors.rightCols(vectors.cols() - head);
   orthonormalize(tail, view(vectors).col_range({0, head}));
-  Matrix all = allocate(vectors.rows(), count, "principal components");
-  all.leftCols(head) = vectors.leftCols(head);
-  all.rightCols(count - head) = tail;
-  vectors = std::move(all);
+  vectors = with_columns(view(vectors).col_range({0, head}), count);
+  vectors.rightCols(count - head) = tail;
 }
 
 }  // namespace
@@ -51,15 +57,18 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
   Array scale = options.column_scale.size() ? options.column_scale : Array::Ones(p);
   const double unit = inverse_unit((spread * scale.abs()).maxCoeff());
   scale *= unit;
-  const Design a =
-      Design::standardized(sample.x, sample.moments, sample.center, scale, sample.weights);
+  const Design a = sample.design(scale);
   const double root_weight = std::sqrt(sample.moments[0].weight);
   Array shifts(p);
   for (Index j = 0; j < p; ++j) {
     shifts[j] = sample.center * sample.moments[j].mean * a.map().scale[j];
   }
-  const GramProblem problem{a, sample.x.rows < p, root_weight * (spread * scale).abs(),
-                            root_weight * shifts.abs(), options.float32};
+  const GramProblem problem{a,
+                            sample.x.rows < p,
+                            root_weight * (spread * scale).abs(),
+                            root_weight * shifts.abs(),
+                            options.float32,
+                            sample.known.float32};
   const Index solved = std::min(options.n_components, problem.size());
   auto [pairs, rest] = gram_spectrum(problem, solved, options.fraction, options.method);
 
@@ -68,8 +77,8 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
   const Index rank = std::min((pairs.values.array() > 0).count(), sample.x.rows - sample.center);
   Vector values = Vector::Zero(k);
   values.head(rank) = pairs.values.head(rank);
-  Matrix vectors =
-      problem.of_rows && rank == 0 ? Matrix(p, 0) : Matrix(pairs.vectors.leftCols(rank));
+  Matrix vectors = rank == 0 ? Matrix(p, 0) : std::move(pairs.vectors);
+  if (rank < vectors.cols()) vectors = with_columns(view(vectors).col_range({0, rank}), rank);
   Array lengths = Array::Ones(rank);
   Index orthogonal = rank;
   if (problem.of_rows && rank > 0) {

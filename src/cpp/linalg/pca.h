@@ -5,12 +5,19 @@
 
 namespace pyprep {
 
-// A table with the moments already taken from it, under the same weights.
+// A table with what is already known of it, under the same weights.
 struct Sample {
   Table x;
   Moments moments;
   const double* weights = nullptr;
   bool center = true;
+  KnownProducts known = {};
+
+  Design design(const Array& scale) const {
+    Design a = Design::standardized(x, moments, center, scale, weights);
+    a.use_summary(moments, known);
+    return a;
+  }
 };
 
 struct PcaOptions {

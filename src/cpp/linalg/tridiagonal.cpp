@@ -15,7 +15,7 @@ namespace {
 using simd::unroll;
 
 constexpr Index kPanel = 24;
-constexpr Index kBackBlock = 96;
+constexpr Index kBackBlock = 48;
 
 // Adds to y what Count rows of the upper triangle, from `first`, contribute to a v. Each entry is
 // read once, and used both in its row and in its column.
@@ -126,22 +126,40 @@ void Tridiagonal::reduce_panel(Range panel) {
 
 // A block of reflectors, as the rows of V, multiplies to I - V' S V with S upper triangular
 // (Schreiber and Van Loan, 1989).
+Tridiagonal::Block Tridiagonal::block_of(Range reflectors) const {
+  const Index count = reflectors.size(), begin = reflectors.begin;
+  Matrix v =
+      a_.block(begin, begin + 1, count, a_.rows() - 1 - begin).triangularView<Eigen::Upper>();
+  const Matrix overlaps = gram(view(v).transposed());
+  Matrix s = Matrix::Zero(count, count);  // Transposed and negated.
+  for (Index i = 0; i < count; ++i) {
+    const double tau = taus_[begin + i];
+    for (Index l = 0; l < i; ++l) s.row(i).head(i) -= tau * overlaps(i, l) * s.row(l).head(i);
+    s(i, i) = -tau;
+  }
+  return {std::move(v), std::move(s)};
+}
+
 void Tridiagonal::transform_back(Matrix& rows) const {
   const Index n = a_.rows(), step = rows.rows() < kBackBlock ? kPanel : kBackBlock;
-  for (Index begin = (n - 2) / step * step; begin >= 0; begin -= step) {
-    const Index count = std::min(step, n - 1 - begin), width = n - 1 - begin;
-    const Matrix v = a_.block(begin, begin + 1, count, width).triangularView<Eigen::Upper>();
-    const Matrix overlaps = gram(view(v).transposed());
-    Matrix s = Matrix::Zero(count, count);  // Transposed and negated.
-    for (Index i = 0; i < count; ++i) {
-      const double tau = taus_[begin + i];
-      for (Index l = 0; l < i; ++l) s.row(i).head(i) -= tau * overlaps(i, l) * s.row(l).head(i);
-      s(i, i) = -tau;
+  std::vector<Block> blocks(ceil_div(n - 1, step));
+  for_ranges(Partition(length(blocks), kMultiplyCost<double> * volume(step, step, n)),
+             [&](Range some) {
+               for (Index b = some.begin; b < some.end; ++b)
+                 blocks[b] = block_of({b * step, std::min((b + 1) * step, n - 1)});
+             });
+  // Each task takes its rows through all the blocks, and packs every block to do so.
+  const Partition parts(rows.rows(), kMultiplyCost<double> * volume(n, n), 0.75 * volume(n, n), 4);
+  for_ranges(parts, [&](Range some) {
+    for (Index b = length(blocks) - 1; b >= 0; --b) {
+      check_interrupt();
+      const View v = view(blocks[b].v);
+      const Strided<double> tail = target(rows).block(some, {n - v.cols, n});
+      const Matrix along =
+          multiply(view(multiply(tail.read_only(), v.transposed())), view(blocks[b].s));
+      multiply_add(tail, view(along), v);
     }
-    const Strided<double> tail = target(rows).col_range({begin + 1, n});
-    const Matrix along = multiply(view(multiply(tail.read_only(), view(v).transposed())), view(s));
-    multiply_add(tail, view(along), view(v));
-  }
+  });
 }
 
 }  // namespace pyprep

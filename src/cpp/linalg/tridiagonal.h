@@ -20,7 +20,12 @@ class Tridiagonal {
   void transform_back(Matrix& rows) const;
 
  private:
+  struct Block {
+    Matrix v, s;
+  };
+
   void reduce_panel(Range panel);
+  Block block_of(Range reflectors) const;
 
   Matrix a_;  // Row j holds reflector j to the right of the diagonal.
   Vector diagonal_, off_diagonal_, taus_;

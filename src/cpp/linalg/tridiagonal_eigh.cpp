@@ -3,7 +3,6 @@
 #include "linalg/tridiagonal_eigh.h"
 
 #include <numeric>
-#include <stdexcept>
 
 #include "base/host.h"
 #include "base/parallel.h"
@@ -17,10 +16,6 @@ namespace {
 constexpr Index kLargestPiece = 160;
 constexpr const char* kPurpose = "an eigendecomposition";
 
-void require(bool converged) {
-  if (!converged) throw std::runtime_error("The eigendecomposition did not converge.");
-}
-
 // Overwrites `poles` with the eigenvalues of diag(poles) + rho z z', and returns their vectors.
 Matrix solve_rank_one(Vector& poles, const Vector& z, double rho) {
   const Index k = poles.size();
@@ -33,7 +28,7 @@ Matrix solve_rank_one(Vector& poles, const Vector& z, double rho) {
   Vector roots(k);
   for_ranges(Partition(k, 10 * volume(k)), [&](Range some) {
     for (Index i = some.begin; i < some.end; ++i) {
-      require(secular_root(poles, z, rho, i, roots[i], &vectors(i, 0)));
+      require_convergence(secular_root(poles, z, rho, i, roots[i], &vectors(i, 0)));
     }
   });
   // The z for which the computed roots are exact makes the vectors orthogonal.
@@ -132,9 +127,9 @@ Matrix tridiagonal_eigh(Vector& diagonal, const Vector& off_diagonal) {
   on_one_blas_thread([&] {
     parallel_for(pieces, [&](Index piece) {
       const Range r{edge(piece), edge(piece + 1)};
-      require(divide_and_conquer(diagonal.segment(r.begin, r.size()),
-                                 off_diagonal.segment(r.begin, r.size()),
-                                 target(rows).block(r, r)));
+      require_convergence(divide_and_conquer(diagonal.segment(r.begin, r.size()),
+                                             off_diagonal.segment(r.begin, r.size()),
+                                             target(rows).block(r, r)));
     });
   });
   for (Index span = 2; span <= pieces; span *= 2) {

@@ -41,13 +41,6 @@ inline double silenced(double value, double weight) {
   return heard ? value : std::numeric_limits<double>::quiet_NaN();
 }
 
-// Knuth's exact sum: a + b = high + low.
-void set_mean(ColumnMoments& m, double a, double b) {
-  const double high = a + b, b_rounded = high - a;
-  m.mean = high;
-  m.mean_low = (a - (high - b_rounded)) + (b - b_rounded);
-}
-
 // Turns the sums over `rows` rows into moments. Returns false, with a better guess, if they
 // should be taken again.
 bool settle(const Sums& sums, Index rows, Guess& guess, ColumnMoments& out) {
@@ -71,8 +64,8 @@ bool settle(const Sums& sums, Index rows, Guess& guess, ColumnMoments& out) {
   }
   const double step = sums.first / sums.weight, mean_square = sums.second / sums.weight;
   const double variance = std::max(mean_square - step * step, 0.0);
-  set_mean(out, guess.origin / guess.unit, step / guess.unit);
-  if (!std::isfinite(out.mean)) set_mean(out, (guess.origin + step) / guess.unit, 0);
+  out.set_mean(guess.origin / guess.unit, step / guess.unit);
+  if (!std::isfinite(out.mean)) out.set_mean((guess.origin + step) / guess.unit, 0);
   out.deviation = std::sqrt(variance) / guess.unit;
   if (variance * 64 >= mean_square || guess.origin + step == guess.origin) return true;
   guess.origin += step;
@@ -370,9 +363,9 @@ void ColumnMoments::merge(const ColumnMoments& other) {
     deviation = unit * std::sqrt(own * a * a + their * b * b + own * their * gap * gap);
   }
   if (own >= their) {
-    set_mean(*this, mean, mean_low + 2 * their * half_gap);
+    set_mean(mean, mean_low + 2 * their * half_gap);
   } else {
-    set_mean(*this, other.mean, other.mean_low - 2 * own * half_gap);
+    set_mean(other.mean, other.mean_low - 2 * own * half_gap);
   }
   weight = total;
 }

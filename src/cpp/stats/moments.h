@@ -21,6 +21,13 @@ struct ColumnMoments {
   double max = -kInfinity;
   double missing = 0;  // The number of NaN.
 
+  // To a + b, by Knuth's exact sum.
+  void set_mean(double a, double b) {
+    mean = a + b;
+    const double b_rounded = mean - a;
+    mean_low = (a - (mean - b_rounded)) + (b - b_rounded);
+  }
+
   // Chan, Golub and LeVeque (1979).
   void merge(const ColumnMoments& other);
 };

@@ -52,11 +52,7 @@ bool describe_bulk(const Table& x, Moments& moments) {
   }
   if (suspects.empty()) return false;
   const Index count = std::min(x.rows, x.sparse() ? 8 * kSampleRows : kSampleRows);
-  Indices rows(count);
-  for (Index i = 0; i < count; ++i) {
-    const Range stratum{i * x.rows / count, (i + 1) * x.rows / count};
-    rows[i] = stratum.begin + static_cast<Index>(random_bits(i) % stratum.size());
-  }
+  const Indices rows = stratified_rows(x.rows, count);
 
   std::vector<std::pair<Index, double>> entries;  // Column and value.
   if (x.sparse()) {

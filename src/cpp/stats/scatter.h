@@ -16,7 +16,26 @@ using RowSource = std::function<void(Range rows, Strided<T> out)>;
 template <class T>
 Matrix scatter_matrix(Index count, Index width, bool row_major, const RowSource<T>& source);
 
-// Its cost in nanoseconds on one core.
+struct Scatter {
+  Matrix products;
+  Array sums;  // Of the rows themselves.
+
+  void operator+=(const Scatter& other) {
+    products += other.products;
+    sums += other.sums;
+  }
+};
+
+template <class T>
+Scatter scatter_with_sums(Index count, Index width, bool row_major, const RowSource<T>& source);
+
+// The same without error, once the values are rounded to integers. None may exceed kLargestInteger.
+Scatter integer_scatter(Index count, Index width, bool row_major, const RowSource<float>& source);
+
+// Makes the products those of the standardised columns, and returns the columns' deviations.
+Array standardize(Scatter& scatter, Index count);
+
+// The cost of scatter_matrix, in nanoseconds on one core.
 double scatter_cost(Index count, Index width, bool float32);
 
 }  // namespace pyprep

@@ -96,7 +96,7 @@ class DaskTable(Table):
         moments: Moments = weighted_sum(summarize, self.array, weights)[0]
         return moments
 
-    def sample(self, weights: Any = None) -> Scatter:
+    def sample(self, weights: Any, axes: int, float32: bool = False) -> Scatter:
         return self.scatter(self.cols, weights)
 
     def scatter(self, rank: int, weights: Any = None) -> Scatter:

@@ -64,7 +64,12 @@ class PCA(PrincipalProjection, decomposition.PCA):
         return self._project(table)
 
     def _fit_table(self, table: Table, sample_weight: Data) -> None:
-        sample = table.sample(table.read_weights(sample_weight))
+        wanted = self.n_components
+        sample = table.sample(
+            table.read_weights(sample_weight),
+            int(wanted) if isinstance(wanted, Integral) else table.cols,
+            table.dtype == FLOAT32 and wanted != "mle",
+        )
         moments = sample.moments
         weight, rows = float(moments.weight[0]), sample.rows
         if sample_weight is not None:

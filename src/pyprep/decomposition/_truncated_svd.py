@@ -54,7 +54,8 @@ class TruncatedSVD(Projection, decomposition.TruncatedSVD):
                 f"n_components({self.n_components}) must be <= "
                 f"n_features({table.cols}): X has {table.cols} feature(s)."
             )
-        sample, dtype = table.sample(), table.model_dtype
+        dtype = table.model_dtype
+        sample = table.sample(None, self.n_components, dtype == FLOAT32)
         moments, k = sample.moments, min(self.n_components, sample.rows)
         axes = sample.axes(k, center=False, float32=dtype == FLOAT32)
         size = axes.singular_values / np.sqrt(sample.rows)
