@@ -331,3 +331,14 @@ class TestLargeEnoughForEveryMethod:
         X = rng.normal(size=(2500, 400))
         y = (X[:, :classes] + rng.gumbel(size=(2500, classes))).argmax(axis=1)
         check(X, y, unit * weights_for(y), C=0.1 / unit)
+
+
+@each_penalty
+@each_family
+def test_mostly_empty_columns(classes, l1_ratio):
+    X, y = classification(200, 30, classes, density=0.2)
+    wide = np.zeros((200, 900))
+    wide[:, ::30] = X
+    factors = np.linspace(0.5, 2, 900)
+    model = check(as_sparse(wide), y, l1_ratio=l1_ratio, penalty_factor=factors)
+    assert not model.coef_[:, ~wide.any(axis=0)].any()

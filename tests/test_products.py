@@ -1,6 +1,6 @@
-"""The quicker routes to cross-products: in one pass, and in integers.
+"""The quicker routes to cross-products: in one pass, in integers, in float32.
 
-Both start from a guess about the data, so each test is of data that misleads it.
+Each starts from a guess about the data, so the tests are of data that misleads it.
 """
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from exact import assert_close, centered, principal_axes, with_signs_of
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from pyprep.covariance import EmpiricalCovariance, empirical_covariance
 from pyprep.decomposition import PCA, IncrementalPCA, TruncatedSVD
@@ -158,3 +159,30 @@ def test_transform_keeps_the_digits_of_offset_columns():
     X[:, 3] += 1.7e9
     model = PCA(5).fit(X)
     assert_close(model.transform(X), (X - model.mean_) @ model.components_.T)
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_sparse_pairs_of_entries(weighted, form):
+    rng = np.random.default_rng(0)
+    X = continuous(60) * (rng.random((ROWS, 60)) < 1 / np.arange(1, 61))
+    X[:, 5] = 0
+    counts = rng.integers(0, 3, ROWS) if weighted else np.ones(ROWS, int)
+    model = PCA(50).fit(form(X), sample_weight=counts if weighted else None)
+    variances, axes = principal_axes(X.repeat(counts, axis=0))
+    assert_allclose(model.explained_variance_, variances[:50], rtol=1e-9)
+    assert_close(with_signs_of(axes[:50], model.components_), axes[:50], 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(3000, 400), (400, 3000)], ids=str)
+@pytest.mark.parametrize("noise", [1, 3e-2, 1e-3])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_ridge_refines_a_float32_solve_to_full_accuracy(intercept, noise, shape):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(shape[0], 5)) @ rng.normal(size=(5, shape[1]))
+    X += noise * rng.normal(size=shape)
+    y = rng.normal(size=shape[0])
+    A, b = (centered(X), centered(y)) if intercept else (X, y)
+    U, s, V = np.linalg.svd(A, full_matrices=False)
+    expected = V.T @ (s / (s * s + 10) * (U.T @ b))
+    assert_close(Ridge(10, fit_intercept=intercept).fit(X, y).coef_, expected, 1e-9)

@@ -159,3 +159,20 @@ def test_refusals(arrays, options):
         theirs(*arrays, **options)
     with pytest.raises(expected.type):
         ours(*arrays, **options)
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.int64, np.float32, np.float64])
+@pytest.mark.parametrize(
+    "kind", [sparse.csr_matrix, sparse.csr_array, sparse.csc_array]
+)
+def test_sparse_rows_keep_their_type(kind, dtype):
+    counts = (
+        np.random.default_rng(0).poisson(0.3, (3000, 90))
+        * (np.arange(3000) % 5 > 0)[:, None]
+    )
+    X = kind(counts.astype(dtype))
+    parts = ours(X, random_state=0), theirs(X, random_state=0)
+    for actual, expected in zip(*parts, strict=True):
+        assert (type(actual), actual.dtype) == (type(expected), expected.dtype)
+        assert actual.indices.dtype == actual.indptr.dtype == expected.indices.dtype
+        assert_array_equal(actual.toarray(), expected.toarray())

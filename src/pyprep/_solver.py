@@ -51,6 +51,11 @@ class Solution:
         return np.array([outcome.iterations for outcome in self.outcomes], np.int32)
 
 
+def output_count(classes: int) -> int:
+    """How many scores a row has: two classes share one."""
+    return classes if classes > 2 else 1
+
+
 def split_model(
     model: Array, dtype: np.dtype[Any], mean: Array | None
 ) -> tuple[Array, Array]:

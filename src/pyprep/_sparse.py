@@ -20,6 +20,43 @@ def with_parts(X: Any, data: Array, indices: Array, indptr: Array) -> Any:
     return result
 
 
+def in_other_format(X: Any) -> Any:
+    """A canonical CSR matrix as CSC, or the reverse."""
+    data, indices, indptr = core.other_format(core_parts(X))
+    index_type = np.promote_types(X.indices.dtype, indices.dtype)
+    flipped = type(X)(X.shape[::-1], dtype=X.dtype).T
+    return with_parts(
+        flipped,
+        data.astype(X.dtype, copy=False),
+        indices.astype(index_type, copy=False),
+        indptr.astype(index_type, copy=False),
+    )
+
+
+def take_rows(X: Any, rows: Array) -> Any:
+    """`X[rows]`, for a matrix whose structure has been checked."""
+    if X.format != "csr":
+        return X[rows]
+    starts = X.indptr[rows]
+    ends = np.zeros(len(rows) + 1, np.int64)
+    np.cumsum(X.indptr[rows + 1] - starts, out=ends[1:])
+    data, indices = (
+        core.take_runs(np.ascontiguousarray(part), starts, ends)
+        for part in (X.data, X.indices)
+    )
+    if ends[-1] <= np.iinfo(indices.dtype).max:
+        ends = ends.astype(indices.dtype)
+    return type(X)((data, indices, ends), shape=(len(rows), X.shape[1]))
+
+
+def check_structure(X: Any) -> None:
+    """Raise ValueError if X is malformed."""
+    if X.format in ("csr", "csc") and X.data.itemsize in (4, 8):
+        # The values play no part, and need not be converted.
+        X = with_parts(X, X.data.view(f"f{X.data.itemsize}"), X.indices, X.indptr)
+    canonical(X)
+
+
 def _compress(X: Any) -> Any:
     # SciPy's conversions trust their indices, and only its constructors check them.
     if X.format == "coo":

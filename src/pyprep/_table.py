@@ -78,7 +78,7 @@ class Table:
     def in_format(self, name: str) -> "Table":
         if self.sparse is None or self.sparse.format == name:
             return self
-        return Table.of_sparse(self.sparse.asformat(name))
+        return Table.of_sparse(_sparse.in_other_format(self.sparse))
 
     def _with_rows(self, choose: Callable[[Array], Array]) -> "Table":
         groups = self.data if isinstance(self.data, list) else [self.data]
@@ -87,7 +87,7 @@ class Table:
 
     def take(self, rows: Array) -> "Table":
         if self.sparse is not None:
-            return Table.of_sparse(self.sparse[rows])
+            return Table.of_sparse(_sparse.take_rows(self.sparse, rows))
         return self._with_rows(lambda group: core.take_rows(group, rows))
 
     def to_array(self) -> Any:
@@ -140,6 +140,11 @@ class Table:
         result = core.apply(self.data, maps, response, dtype == FLOAT32)
         return result if finish is None else finish(result)
 
+    def rescale_as(self, name: str, scaling: AffineMap, copy: bool) -> Any:
+        """`rescale`, with a sparse result in the named format."""
+        table = self.in_format(name)
+        return table.rescale(scaling, None, copy and table is self)
+
     def rescale(
         self, scaling: AffineMap, clip: Sequence[float] | None, copy: bool
     ) -> Any:
@@ -151,6 +156,7 @@ class Table:
     def normalize(self, norm: str, copy: bool) -> tuple[Any, Array | None]:
         """Rows of unit norm, and the norms that they had."""
         table = self.in_format("csr")
+        copy = copy and table is self
         out = None if copy else table._own_memory()
         values, norms = core.normalize(table.data, norm, self.dtype != FLOAT64, out)
         return table._result(values, copy), norms

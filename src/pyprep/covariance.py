@@ -118,30 +118,30 @@ class EmpiricalCovariance(Estimator, covariance.EmpiricalCovariance):
             )
         return precision
 
-    def _distances(self, X: Data, precision: Array) -> Any:
+    def mahalanobis(self, X: Data) -> Any:
+        """The squared Mahalanobis distance of each row from `location_`."""
+        precision = self.get_precision()
         return read(self, X, sparse=False).by_row(
             lambda block: row_dots(times_transposed(block, precision), block),
             self.location_,
         )
-
-    def mahalanobis(self, X: Data) -> Any:
-        """The squared Mahalanobis distance of each row from `location_`."""
-        return self._distances(X, self.get_precision())
 
     def score(self, X_test: Data, y: Data = None) -> float:
         """The mean log-likelihood of the rows under the fitted Gaussian.
 
         It is -inf if the covariance is singular.
         """
-        precision = self.get_precision()
-        sign, log_determinant = np.linalg.slogdet(precision)
-        distance = float(self._distances(X_test, precision).mean())
+        precision, table = self.get_precision(), read(self, X_test, sparse=False)
+        sample = table.sample(None, table.cols)
+        gap = (sample.moments.mean - self.location_) + sample.moments.mean_low
+        spread = sample.covariance(sample.rows) + np.outer(gap, gap)
+        distance = row_dots(precision, spread).sum()
         # Rounding decides the sign of a singular determinant, but not the rank.
         rank = row_dots(precision, np.asarray(self.covariance_, FLOAT64)).sum()
-        if sign <= 0 or rank < len(precision) - 0.5:
+        if rank < len(precision) - 0.5:
             return -np.inf
         constant = len(precision) * np.log(2 * np.pi)
-        return float((log_determinant - distance - constant) / 2)
+        return float((core.log_determinant(precision) - distance - constant) / 2)
 
 
 _sklearn.publish(globals(), __all__)

@@ -7,10 +7,9 @@ import numpy as np
 from sklearn import model_selection
 from sklearn.utils import check_array, check_random_state, indexable
 
-from pyprep import _frames, _sklearn
+from pyprep import _frames, _sklearn, _sparse
 from pyprep._input import is_dask
 from pyprep._runtime import core
-from pyprep._sparse import canonical, is_sparse
 from pyprep._targets import encode
 from pyprep._types import Array, Data
 
@@ -89,9 +88,15 @@ def _is_plain(data: Data) -> bool:
     )
 
 
+def _is_sparse_table(data: Data) -> bool:
+    return _sparse.is_sparse(data) and data.ndim == 2 and data.dtype.kind in "biuf"
+
+
 def _take(data: Data, rows: Array) -> Data:
     if _is_plain(data):
         return core.take_rows(data, rows)
+    if _is_sparse_table(data):
+        return _sparse.take_rows(data, rows)
     pandas = sys.modules.get("pandas")
     if pandas and type(data) is pandas.DataFrame and data.size > 100_000:
         groups = _frames.column_groups(data)
@@ -154,9 +159,8 @@ def train_test_split(
             "input. Split by chunk, with X.blocks or DataFrame.random_split."
         )
     if not all(map(_is_plain, arrays)) or len(set(map(len, arrays))) > 1:
-        for data in filter(is_sparse, arrays):
-            if data.ndim == 2 and data.dtype.kind in "biuf":
-                canonical(data)  # SciPy's indexing would trust a malformed matrix.
+        for data in filter(_is_sparse_table, arrays):
+            _sparse.check_structure(data)  # SciPy would trust a malformed matrix.
         arrays = tuple(indexable(*arrays))
     rows = arrays[0].shape[0] if hasattr(arrays[0], "shape") else len(arrays[0])
     sizes = _sklearn.split_sizes(rows, test_size, train_size, default_test_size=0.25)

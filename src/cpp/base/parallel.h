@@ -40,12 +40,19 @@ class Partition {
   // `granule`.
   Partition(Index size, double item_cost, double task_overhead = 0, Index granule = 1);
 
-  Index count() const { return ceil_div(size_, step_); }
-  Range operator[](Index i) const { return {i * step_, std::min(size_, (i + 1) * step_)}; }
+  // Ranges between the given increasing edges.
+  explicit Partition(Indices edges) : size_(0), step_(1), edges_(std::move(edges)) {}
+
+  Index count() const { return edges_.empty() ? ceil_div(size_, step_) : length(edges_) - 1; }
+  Range operator[](Index i) const {
+    if (!edges_.empty()) return {edges_[i], edges_[i + 1]};
+    return {i * step_, std::min(size_, (i + 1) * step_)};
+  }
 
  private:
   Index size_;
   Index step_;
+  Indices edges_;
 };
 
 template <class Body>

@@ -159,28 +159,29 @@ Table transpose(const Compressed& m, const std::vector<Line>& line_of, Index cou
                 Storage storage) {
   Table out;
   Indices sizes(count);
-  const Partition parts(m.lines, 4 * m.mean_line_size(), 4 * volume(count));
+  const Partition parts = line_ranges(m, 4 * m.mean_line_size(), 4 * volume(count));
   std::vector<Indices> cursors(parts.count());
   m.visit([&](auto values, auto indices, auto starts) {
     // Whether an entry is kept is unpredictable, so they are sifted without a branch first.
-    const auto each_kept = [&](Index part, auto&& use) {
-      Index kept[256];
+    const auto each_batch = [&](Index part, auto&& use) {
+      Index kept[256], lines[256];
       for (Index i = parts[part].begin; i < parts[part].end; ++i) {
         Range{starts[i], starts[i + 1]}.in_steps(256, [&](Range entries) {
           Index size = 0;
           for (Index e = entries.begin; e < entries.end; ++e) {
             kept[size] = e;
-            size += line_of[indices[e]] != count;
+            lines[size] = line_of[indices[e]];
+            size += lines[size] != count;
           }
-          for (Index s = 0; s < size; ++s) {
-            use(i, kept[s], cursors[part][line_of[indices[kept[s]]]]);
-          }
+          use(i, size, kept, lines, cursors[part].data());
         });
       }
     };
     parallel_for(parts.count(), [&](Index part) {
       cursors[part].assign(count, 0);
-      each_kept(part, [](Index, Index, Index& size) { ++size; });
+      each_batch(part, [](Index, Index size, const Index*, const Index* lines, Index* counts) {
+        for (Index s = 0; s < size; ++s) ++counts[lines[s]];
+      });
     });
     Index position = 0;
     for (Index line = 0; line < count; ++line) {
@@ -190,18 +191,45 @@ Table transpose(const Compressed& m, const std::vector<Line>& line_of, Index cou
       }
     }
     out = make_table(storage, sizes, m.lines, [&](double* out_values, auto* out_indices, auto*) {
-      parallel_for(parts.count(), [&](Index part) {
-        each_kept(part, [&](Index i, Index e, Index& cursor) {
-          out_values[cursor] = values[e];
-          out_indices[cursor++] = static_cast<std::decay_t<decltype(*out_indices)>>(i);
-        });
-      });
+      const auto write = [=](Index i, Index size, const Index* kept, Index* lines, Index* cursor) {
+        // Stores wait for their cache lines one by one, so those are asked for together first.
+        for (Index s = 0; s < size; ++s) {
+          lines[s] = cursor[lines[s]]++;
+          simd::prefetch(out_values + lines[s]);
+          simd::prefetch(out_indices + lines[s]);
+        }
+        for (Index s = 0; s < size; ++s) {
+          out_values[lines[s]] = values[kept[s]];
+          out_indices[lines[s]] = static_cast<std::decay_t<decltype(*out_indices)>>(i);
+        }
+      };
+      parallel_for(parts.count(), [&](Index part) { each_batch(part, write); });
     });
   });
   return out;
 }
 
 }  // namespace
+
+Partition line_ranges(const Compressed& m, double line_cost, double task_overhead) {
+  const Partition even(m.lines, line_cost, task_overhead);
+  if (even.count() <= 1) return even;
+  Indices edges{0};
+  m.visit([&](auto, auto, auto starts) {
+    // A line itself costs about as much as a few entries.
+    const auto work_before = [&](const auto& start) { return start + 4 * (&start - starts); };
+    for (Index i = 1; i < even.count(); ++i) {
+      const Index goal = work_before(starts[m.lines]) / even.count() * i;
+      const Index edge =
+          std::partition_point(starts, starts + m.lines,
+                               [&](const auto& start) { return work_before(start) < goal; }) -
+          starts;
+      if (edge > edges.back() && edge < m.lines) edges.push_back(edge);
+    }
+  });
+  edges.push_back(m.lines);
+  return Partition(std::move(edges));
+}
 
 bool check_structure(const Compressed& m, Index capacity) {
   std::atomic<bool> duplicates{false};
@@ -212,7 +240,7 @@ bool check_structure(const Compressed& m, Index capacity) {
           "Malformed sparse matrix: indptr must start at 0, never decrease, and end within the "
           "stored entries.");
     }
-    const Partition parts(m.lines, 2 + m.mean_line_size(), 0.02 * volume(m.line_length));
+    const Partition parts = line_ranges(m, 2 + m.mean_line_size(), 0.02 * volume(m.line_length));
     for_ranges(parts, [&](Range lines) {
       using Position = std::decay_t<decltype(*indices)>;
       Position least = 0, most = 0;
@@ -248,13 +276,13 @@ Matrix sparse_product(const Table& x, bool transposed, View v, Entries entries) 
   const Index k = v.cols;
   if (transposed == (x.storage == Storage::kCsc)) {
     Matrix out = allocate(m.lines, k, "a matrix product");
-    for_ranges(Partition(m.lines, line_cost(m, k)),
+    for_ranges(line_ranges(m, line_cost(m, k)),
                [&](Range lines) { gather_product(m, lines, v, rows_of(out, lines), entries); });
     return out;
   }
   if (m.lines == 0) return Matrix::Zero(m.line_length, k);
   // Each task sums into a result of its own, so their number is held down.
-  const Partition parts(m.lines, line_cost(m, k), 0.8 * volume(m.line_length, k));
+  const Partition parts = line_ranges(m, line_cost(m, k), 0.8 * volume(m.line_length, k));
   return sum_ranges(parts, [&](Range lines) {
     Matrix out = allocate_zeros(m.line_length, k, "a matrix product");
     lines.in_steps(4096, [&](Range some) {
@@ -379,10 +407,40 @@ void subtract_from_full_columns(Table& x, Array& shift) {
   });
 }
 
-Table csr_from_csc(const Table& x) {
-  Indices line_of(x.rows);
+Table in_other_format(const Table& x) {
+  Indices line_of(x.compressed.line_length);
   std::iota(line_of.begin(), line_of.end(), 0);
-  return transpose(x.compressed, line_of, x.rows, Storage::kCsr);
+  return transpose(x.compressed, line_of, length(line_of),
+                   x.storage == Storage::kCsr ? Storage::kCsc : Storage::kCsr);
+}
+
+Matrix sparse_gram(const Table& x, const Array& row_scale) {
+  const Partition parts(x.rows, sparse_gram_cost(x) / volume(x.rows), volume(x.cols, x.cols));
+  // Each pair is added once, on whichever side of the diagonal the order of the entries puts it.
+  const Matrix half = sum_ranges(parts, [&](Range rows) {
+    Matrix sums = allocate_zeros(x.cols, x.cols, "a matrix of cross-products");
+    x.compressed.visit([&](auto values, auto indices, auto starts) {
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        const double weight = row_scale.size() > 0 ? row_scale[i] * row_scale[i] : 1;
+        for (Index e = starts[i], end = starts[i + 1]; weight > 0 && e < end; ++e) {
+          double* PYPREP_RESTRICT row = &sums(indices[e], 0);
+          const double factor = weight * values[e];
+          row[indices[e]] += factor * values[e] / 2;
+          for (Index f = e + 1; f < end; ++f) row[indices[f]] += factor * values[f];
+        }
+      }
+    });
+    return sums;
+  });
+  return half + half.transpose();
+}
+
+// Rows are taken to vary in length about as much as their mean.
+double sparse_gram_cost(const Table& x) {
+  const double length = x.entries() / volume(x.rows), pair = x.cols <= 256    ? 0.7
+                                                             : x.cols <= 1500 ? 1.5
+                                                                              : 4;
+  return x.entries() * (8 + pair * length) + 4 * volume(x.cols, x.cols);
 }
 
 }  // namespace pyprep

@@ -1,6 +1,7 @@
 // Checks, products and rearrangements of compressed sparse matrices.
 #pragma once
 
+#include "base/parallel.h"
 #include "base/table.h"
 
 namespace pyprep {
@@ -9,6 +10,10 @@ namespace pyprep {
 // stored twice. `capacity` is the length of the index and value arrays. Every other function in
 // the core takes a checked matrix without such cells.
 bool check_structure(const Compressed& m, Index capacity);
+
+// Like a Partition of the lines at the given mean cost, but with about as many entries in each
+// range. A few lines often hold most of them.
+Partition line_ranges(const Compressed& m, double line_cost, double task_overhead = 0);
 
 // Whether a product takes the entries of the sparse matrix, or their squares.
 enum class Entries { kPlain, kSquared };
@@ -36,7 +41,13 @@ Table sparse_columns(const Table& x, const Indices& columns, const Table& copied
 // that shift. Only such a column can have a mean so large that taking it out later would cancel.
 void subtract_from_full_columns(Table& x, Array& shift);
 
-// A float64 CSR copy of a CSC table.
-Table csr_from_csc(const Table& x);
+// A float64 CSR copy of a CSC table, or the reverse.
+Table in_other_format(const Table& x);
+
+// x' W x for a CSR table, where W holds the squares of `row_scale`, or ones if that is empty.
+Matrix sparse_gram(const Table& x, const Array& row_scale);
+
+// Nanoseconds on one core that this takes, for either format.
+double sparse_gram_cost(const Table& x);
 
 }  // namespace pyprep

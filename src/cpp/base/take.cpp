@@ -61,4 +61,23 @@ void take_rows(const RawArray& from, const std::int64_t* rows, Index count, char
   });
 }
 
+void take_runs(const RawArray& from, const std::int64_t* starts, const std::int64_t* ends,
+               Index count, char* out) {
+  for (Index i = 0; i < count; ++i) {
+    if (ends[0] != 0 || ends[i + 1] < ends[i] || starts[i] < 0 ||
+        ends[i + 1] - ends[i] > from.rows - starts[i]) {
+      throw std::out_of_range("A run of items is out of range.");
+    }
+  }
+  const Index size = from.item_size;
+  for_ranges(Partition(count, 20 + 0.2 * volume(ends[count], size) / volume(count + 1)),
+             [&](Range runs) {
+               for (Index i = runs.begin; i < runs.end; ++i) {
+                 simd::prefetch(from.data + starts[std::min(i + 8, count - 1)] * size);
+                 std::memcpy(out + ends[i] * size, from.data + starts[i] * size,
+                             (ends[i + 1] - ends[i]) * size);
+               }
+             });
+}
+
 }  // namespace pyprep

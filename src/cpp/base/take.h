@@ -20,4 +20,9 @@ struct RawArray {
 // Throws std::out_of_range for a row that does not exist.
 void take_rows(const RawArray& from, const std::int64_t* rows, Index count, char* out);
 
+// For each of `count` runs, copies the items of a contiguous column from starts[i] on to positions
+// ends[i] .. ends[i + 1] of `out`. Throws std::out_of_range for a run that does not exist.
+void take_runs(const RawArray& from, const std::int64_t* starts, const std::int64_t* ends,
+               Index count, char* out);
+
 }  // namespace pyprep

@@ -163,6 +163,15 @@ py::array pseudo_inverse(py::handle a) {
   });
 }
 
+// Minus infinity unless the matrix is positive definite.
+double log_determinant(py::handle a) {
+  Arguments in;
+  const View m = square(in, a);
+  double result = 0;
+  without_gil(volume(m.rows, m.cols), [&] { result = Cholesky(m.eigen()).log_determinant(); });
+  return result;
+}
+
 }  // namespace
 
 void bind_linalg(py::module_& m) {
@@ -175,6 +184,7 @@ void bind_linalg(py::module_& m) {
   m.def("covariance", &covariance_of, "x"_a, "moments"_a, py::kw_only(), "center"_a, "divisor"_a);
   m.def("scatter_factor", &factor_of, "x"_a, "moments"_a, "weights"_a, py::kw_only(), "center"_a);
   m.def("eigh", &eigenpairs, "a"_a, "k"_a);
+  m.def("log_determinant", &log_determinant, "a"_a);
   m.def("pseudo_inverse", &pseudo_inverse, "a"_a);
 }
 

@@ -8,6 +8,7 @@
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
+#include "base/sparse.h"
 
 namespace pyprep {
 namespace {
@@ -203,7 +204,7 @@ class ColumnModel final : public Quadratic {
     entries_.reset(new Entry[x.compressed.stored + 1]);
     const ColumnMap& map = packed.map();
     x.compressed.visit([&](auto values, auto rows, auto starts) {
-      for_ranges(Partition(x.cols, 2 * x.compressed.mean_line_size()), [&](Range some) {
+      for_ranges(line_ranges(x.compressed, 2 * x.compressed.mean_line_size()), [&](Range some) {
         Entry* next = &entries_[starts[some.begin]];
         for (Index j = some.begin; j < some.end; ++j) {
           Entry* const first = next;

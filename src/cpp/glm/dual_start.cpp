@@ -112,7 +112,7 @@ Matrix dual_start(const Table& x, const Moments& moments, const Loss& loss,
   const double leverage = moments[0].weight / volume(x.rows) * mean_square / strength.l2;
   if (!(leverage > 0.3 && leverage < 300)) return {};
 
-  const Table by_rows = x.storage == Storage::kCsr ? x : csr_from_csc(x);
+  const Table by_rows = x.storage == Storage::kCsr ? x : in_other_format(x);
   const double intercept_square =
       options.centers() ? 0.1 * mean_square
                         : options.fit_intercept * std::pow(options.intercept_scaling, 2);

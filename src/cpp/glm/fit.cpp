@@ -5,6 +5,7 @@
 
 #include "base/host.h"
 #include "base/product.h"
+#include "base/sparse.h"
 #include "glm/coordinates.h"
 #include "glm/dual_start.h"
 #include "glm/local_objective.h"
@@ -96,6 +97,20 @@ Path fit_directly(const Table& x, const Moments& moments, const Loss& loss,
   return solve_path(objective, coordinates, intercepts, std::move(start), options);
 }
 
+// Calls solve(options) on a smaller problem, whose models `widen` turns into those of the whole.
+template <class Widen, class Solve>
+Path fit_reduced(const FitOptions& options, Widen&& widen, Solve&& solve) {
+  FitOptions inner = options;
+  if (options.monitor) {
+    inner.monitor = [&](const NewtonSummary& summary, const std::function<Matrix()>& model) {
+      return options.monitor(summary, [&] { return widen(model()); });
+    };
+  }
+  Path path = solve(inner);
+  path.models = widen(path.models);
+  return path;
+}
+
 bool suits_row_span(const Table& x, const Moments& moments, const Loss& loss,
                     const FitOptions& options) {
   const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
@@ -126,22 +141,43 @@ Path fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
     wide.rightCols(1) = models.rightCols(1) - wide.leftCols(x.cols) * design.map().shift.matrix();
     return wide;
   };
-  FitOptions inner = options;
-  if (options.monitor) {
-    inner.monitor = [&](const NewtonSummary& summary, const std::function<Matrix()>& model) {
-      return options.monitor(summary, [&] { return widen(model()); });
-    };
-  }
   Moments own = column_moments(small, loss.weights, Missing::kRefuse);
   if (outliers) describe_bulk(small, own);
-  Path path = fit_directly(small, own, loss, inner, outliers);
-  path.models = widen(path.models);
-  return path;
+  return fit_reduced(options, widen, [&](const FitOptions& inner) {
+    return fit_directly(small, own, loss, inner, outliers);
+  });
+}
+
+// Hashed features leave most columns empty. Their weights are zero, and need no room meanwhile.
+Path fit_on_columns(const Table& x, const Moments& moments, const Loss& loss, FitOptions options,
+                    const Indices& used) {
+  Moments own;
+  for (const Index j : used) own.push_back(moments[j]);
+  if (options.factors.size() > 0) options.factors = Array(options.factors(used));
+  const auto widen = [&](const Matrix& models) {
+    Matrix wide = allocate_zeros(models.rows(), x.cols + 1, "the coefficient path");
+    wide(Eigen::all, used) = models.leftCols(length(used));
+    wide.rightCols(1) = models.rightCols(1);
+    return wide;
+  };
+  return fit_reduced(options, widen, [&](const FitOptions& inner) {
+    return fit_path(sparse_columns(x, used), std::move(own), loss, inner);
+  });
 }
 
 }  // namespace
 
 Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOptions& options) {
+  // The copy that this takes must be small beside the weights that it saves.
+  if (x.sparse() && options.start.size() == 0 && x.entries() < volume(8, x.cols, loss.outputs)) {
+    Indices used;
+    for (Index j = 0; j < x.cols; ++j) {
+      if (moments[j].min != 0 || moments[j].max != 0) used.push_back(j);
+    }
+    if (!used.empty() && 2 * length(used) < x.cols) {
+      return fit_on_columns(x, moments, loss, options, used);
+    }
+  }
   const bool logistic = loss.family == Family::kLogistic;
   if (!suits_row_span(x, moments, loss, options)) {
     const bool outliers = logistic && describe_bulk(x, moments);

@@ -70,7 +70,7 @@ struct HessianBuilder::Sample {
 
 void HessianBuilder::prepare(Fidelity fidelity) {
   if (design_.table().storage == Storage::kCsc && !by_rows_) {
-    by_rows_ = csr_from_csc(design_.table());
+    by_rows_ = in_other_format(design_.table());
   }
   if (samples(design_.rows(), fidelity) && leverage_.size() == 0) {
     leverage_ = design_.cols() > 0 ? squared_row_lengths(rows(), design_.map())

@@ -61,6 +61,11 @@ bool Cholesky::factorize() {
   return true;
 }
 
+double Cholesky::log_determinant() const {
+  if (least_pivot_ == 0 || (scale_ == 0).any()) return -kInfinity;
+  return 2 * (upper_.diagonal().array().log() - scale_.log()).sum();
+}
+
 Matrix Cholesky::factor() const {
   const Vector unscale = (scale_ > 0).select(1 / scale_, 0);
   return Matrix(upper_.triangularView<Eigen::Upper>()) * unscale.asDiagonal();

@@ -18,6 +18,9 @@ class Cholesky {
   // the damping had to be raised.
   double least_pivot() const { return least_pivot_; }
 
+  // Minus infinity if the matrix is not positive definite.
+  double log_determinant() const;
+
   Matrix factor() const;
   Vector solve(const Vector& b) const;
   Matrix solve(const Matrix& b) const;

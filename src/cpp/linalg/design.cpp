@@ -315,6 +315,28 @@ Matrix Design::from_standardized(Matrix products) const {
   return products;
 }
 
+// Whether a sparse A'A can come from the pairs of stored entries. Centring it afterwards must not
+// cancel, and no product may leave the range of float64.
+bool Design::sums_pairs(bool of_rows) const {
+  const auto tame = [](const ColumnMoments& m) {
+    return std::abs(m.mean) <= 8 * m.deviation &&
+           (m.deviation == 0 || (m.deviation > 1e-80 && m.deviation < 1e80));
+  };
+  return x_.sparse() && !of_rows && moments_ &&
+         std::all_of(moments_->begin(), moments_->end(), tame) && (*moments_)[0].weight > 1e-80 &&
+         (*moments_)[0].weight < 1e80;
+}
+
+Matrix Design::centered_sparse_gram() const {
+  Matrix g = sparse_gram(x_.storage == Storage::kCsr ? x_ : in_other_format(x_), row_scale_);
+  const Array& shift = map_.shift;  // The mean, or zero.
+  for (Index i = 0; i < cols(); ++i) {
+    auto row = flat(rows_of(g, {i, i + 1}));
+    row = (row - (*moments_)[0].weight * (shift[i] * shift)) * (map_.scale[i] * map_.scale);
+  }
+  return g;
+}
+
 bool Design::knows_gram(bool of_rows, bool float32) const {
   return known_ && !of_rows && (float32 || !known_->float32);
 }
@@ -328,6 +350,7 @@ Matrix Design::gram(bool of_rows) const {
     return from_standardized(std::move(*exact));
   }
   const Index size = of_rows ? rows() : cols();
+  if (sums_pairs(of_rows)) return centered_sparse_gram();
   if (x_.sparse()) {
     Matrix out = allocate(size, size, "a matrix of cross-products");
     Range{0, size}.in_steps(24, [&](Range some) {
@@ -366,6 +389,7 @@ double Design::gram_cost(bool of_rows, bool float32) const {
   const Index size = of_rows ? rows() : cols();
   if (knows_gram(of_rows, float32)) return 0;
   if (lattice_[float32] && !of_rows) return lattice_cost(rows(), cols());
+  if (sums_pairs(of_rows)) return sparse_gram_cost(x_);
   if (x_.sparse()) return round_trip_cost(24) * volume(ceil_div(size, 24));
   return scatter_cost(of_rows ? cols() : rows(), size, float32);
 }

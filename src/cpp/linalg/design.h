@@ -78,6 +78,8 @@ class Design {
     return k == 1 && (implicit_ || map_.empty()) && x_.all_float32();
   }
   Matrix from_standardized(Matrix products) const;
+  bool sums_pairs(bool of_rows) const;
+  Matrix centered_sparse_gram() const;
   bool knows_gram(bool of_rows, bool float32) const;
   void scale_rows(Range rows, MatrixMap block) const;
   void map_transposed(Matrix& product, const Vector& column_sums) const;

@@ -4,6 +4,7 @@
 
 #include "base/parallel.h"
 #include "base/reader.h"
+#include "base/sparse.h"
 
 // Input and output may be the same array, but never overlap otherwise.
 #if defined(__clang__)
@@ -111,7 +112,7 @@ void rescale_sparse(const Table& x, const AffineMap& map, Bounds clip, T* out) {
   const double* divisor = map.divisor ? map.divisor : ones.data();
   const double* factor = map.factor ? map.factor : ones.data();
   m.visit([&](auto values, auto indices, auto starts) {
-    for_ranges(m.lines, 2 + 2 * m.mean_line_size(), [&](Range lines) {
+    for_ranges(line_ranges(m, 2 + 2 * m.mean_line_size()), [&](Range lines) {
       for (Index line = lines.begin; line < lines.end; ++line) {
         const Index begin = starts[line], count = starts[line + 1] - begin;
         const auto run = [&](auto column_of) {

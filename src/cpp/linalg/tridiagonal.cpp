@@ -145,8 +145,9 @@ void Tridiagonal::transform_back(Matrix& rows) const {
   std::vector<Block> blocks(ceil_div(n - 1, step));
   for_ranges(Partition(length(blocks), kMultiplyCost<double> * volume(step, step, n)),
              [&](Range some) {
-               for (Index b = some.begin; b < some.end; ++b)
+               for (Index b = some.begin; b < some.end; ++b) {
                  blocks[b] = block_of({b * step, std::min((b + 1) * step, n - 1)});
+               }
              });
   // Each task takes its rows through all the blocks, and packs every block to do so.
   const Partition parts(rows.rows(), kMultiplyCost<double> * volume(n, n), 0.75 * volume(n, n), 4);

@@ -9,6 +9,7 @@
 #include "base/product.h"
 #include "base/reader.h"
 #include "base/simd.h"
+#include "base/sparse.h"
 
 namespace pyprep {
 namespace {
@@ -298,14 +299,14 @@ StoredSums stored_sums(const Table& x, const double* weights, const Guess* guess
   };
   const double line_cost = 2 + 4 * m.mean_line_size();
   if (csr) {
-    return sum_ranges(Partition(m.lines, line_cost, 20 * volume(x.cols)), [&](Range lines) {
+    return sum_ranges(line_ranges(m, line_cost, 20 * volume(x.cols)), [&](Range lines) {
       StoredSums part{std::vector<StoredSums::Column>(x.cols)};
       add_lines(part, lines);
       return part;
     });
   }
   StoredSums all{std::vector<StoredSums::Column>(x.cols)};
-  for_ranges(Partition(m.lines, line_cost), [&](Range lines) { add_lines(all, lines); });
+  for_ranges(line_ranges(m, line_cost), [&](Range lines) { add_lines(all, lines); });
   return all;
 }
 

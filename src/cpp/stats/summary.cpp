@@ -25,7 +25,7 @@ std::optional<Summary> in_one_pass(const Table& x) {
     const ColumnMoments& m = guess[j];
     map.scale[j] = inverse_unit(m.deviation > 0 ? m.deviation : std::abs(m.mean));
     // An origin with few digits is subtracted without rounding.
-    const double grain = 16 * map.scale[j];
+    const double grain = 4096 * map.scale[j];
     map.shift[j] = m.deviation > 0 ? std::rint(m.mean * grain) / grain : m.mean;
   }
   const RowSource<T> source = [&](Range rows, Strided<T> out) {

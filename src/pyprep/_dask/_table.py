@@ -16,7 +16,7 @@ from pyprep._dask._chunks import DaskArray, as_array, map_chunks, sum_chunks
 from pyprep._dask._weights import align_weights, checked, weighted_sum
 from pyprep._input import as_table
 from pyprep._runtime import core
-from pyprep._solver import Options, Solution
+from pyprep._solver import Options, Solution, output_count
 from pyprep._summaries import Moments, Scatter
 from pyprep._table import Table
 from pyprep._types import FLOAT64, RESULT_DTYPE, SCORES, AffineMap, Array, Data
@@ -165,7 +165,7 @@ class DaskTable(Table):
 
     def solve(self, y: Any, weights: Any, classes: int, options: Options) -> Solution:
         """One pass for the moments, and one for each point that the solver visits."""
-        size = (self.cols + 1) * (classes if classes > 2 else 1)
+        size = (self.cols + 1) * output_count(classes)
         if size > MOST_COEFFICIENTS:
             raise ValueError(
                 "A distributed fit sends each chunk's Hessian, so it is limited to "

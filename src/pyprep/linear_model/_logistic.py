@@ -11,6 +11,7 @@ from pyprep._estimator import fitting
 from pyprep._input import read_new
 from pyprep._solver import (
     Options,
+    output_count,
     read_penalty_factor,
     split_model,
     warn_caller,
@@ -195,7 +196,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         coef, classes = np.atleast_2d(self._dense_coef()), data.classes
         same = np.array_equal(getattr(self, "classes_", classes), classes)
         if not same or coef.shape != (
-            len(classes) if len(classes) > 2 else 1,
+            output_count(len(classes)),
             data.table.cols,
         ):
             return None

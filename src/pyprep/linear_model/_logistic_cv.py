@@ -12,7 +12,7 @@ from pyprep import _sklearn
 from pyprep._estimator import fitting
 from pyprep._input import is_dask
 from pyprep._runtime import core
-from pyprep._solver import Solution, split_model, warn_unless_converged
+from pyprep._solver import Solution, output_count, split_model, warn_unless_converged
 from pyprep._types import FLOAT64, Array, Data
 from pyprep.linear_model._folds import run_folds, score_models
 from pyprep.linear_model._logistic import ADDED_CONSTRAINTS, LogisticRegression
@@ -191,7 +191,7 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         if not folds:
             raise ValueError("cv gave no folds.")
         shape = (len(folds), len(ratios), len(self.Cs_))
-        outputs = len(data.classes) if len(data.classes) > 2 else 1
+        outputs = output_count(len(data.classes))
         core.require_memory(
             int(np.prod(shape)) * outputs, table.cols + 1, 1.3, "coefs_paths_"
         )

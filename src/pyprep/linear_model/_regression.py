@@ -1,7 +1,6 @@
 """What the models with squared loss share."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,14 @@ from pyprep._runtime import core
 from pyprep._solver import Options, Solution, split_model
 from pyprep._summaries import Moments, Sample
 from pyprep._table import Table
-from pyprep._types import SCORES, Array, Data
+from pyprep._types import FLOAT64, SCORES, Array, Data
 from pyprep.linear_model._linear import LinearModel, only_column
+
+
+def _is_narrow(table: Table, targets: int) -> bool:
+    width = table.cols + targets
+    cheap = width <= min(table.rows / 8, 180 * targets, 2048)
+    return table.sparse is None and cheap and table.rows * width >= 50_000
 
 
 @dataclass
@@ -28,6 +33,9 @@ class Regression:
     target_spread: Array  # The root mean square of `targets`.
     flat: bool  # Whether y had one dimension.
     center: bool
+    # For a tall, narrow table: a few rows with the cross-products of [X, y]. They have
+    # the same loss for any coefficients, so X is not read again.
+    factor: Array | None
 
     @classmethod
     def of(
@@ -39,32 +47,36 @@ class Regression:
         own = Moments.of(columns, weights)
         mean = own.mean if center else np.zeros(columns.shape[1])
         spread = np.hypot(own.deviation, own.mean - mean)
-        moments = table.moments(weights)
+        targets = columns - mean
+        factor = None
+        if _is_narrow(table, targets.shape[1]):
+            groups = table.data if isinstance(table.data, list) else [table.data]
+            width = table.cols + targets.shape[1]
+            both = Table([*groups, targets], table.rows, width, FLOAT64)
+            sample = Sample.of(both, weights, width, False)
+            moments = Moments(sample.moments.array[: table.cols])
+            factor = sample.factor(width, center=center)
+        else:
+            moments = table.moments(weights)
         flat = y.ndim == 1
-        return cls(table, weights, moments, columns - mean, mean, spread, flat, center)
+        return cls(table, weights, moments, targets, mean, spread, flat, center, factor)
 
     @property
     def weight(self) -> float:
         return float(self.moments.weight[0])
 
-    @cached_property
-    def _factor(self) -> Array | None:
-        """For a tall, narrow table: a few rows with the cross-products of [X, y].
-
-        They have the same loss for any coefficients, so X is not read again.
-        """
-        table, width = self.table, self.table.cols + self.targets.shape[1]
-        cheap = width <= min(table.rows / 8, 180 * self.targets.shape[1], 2048)
-        if table.sparse is not None or not cheap or table.rows * width < 50_000:
-            return None
-        groups = table.data if isinstance(table.data, list) else [table.data]
-        own = Moments.of(self.targets, self.weights)
-        moments = Moments(np.vstack([self.moments.array, own.array]))
-        both = Sample([*groups, self.targets], table.rows, moments, self.weights)
-        return both.factor(width, center=self.center)
+    def solve_ridge(self, alphas: Array) -> Array:
+        """The coefficients for each target and its penalty, by a direct solve."""
+        factor, cols = self.factor, self.table.cols
+        if factor is None:
+            problem = (self.table.data, self.moments.array, self.targets, self.weights)
+            return core.ridge(*problem, center=self.center, alphas=alphas).T
+        X, y = factor[:, :cols], factor[:, cols:]
+        problem = (X, Moments.of(X).array, y, None)
+        return core.ridge(*problem, center=False, alphas=alphas).T
 
     def _fit(self, target: int, unit: float, options: Options) -> Solution:
-        factor, moments = self._factor, self.moments
+        factor, moments = self.factor, self.moments
         if factor is None:
             y = self.targets[:, target] / unit
             problem = (self.table.data, moments.array, y, self.weights)

@@ -8,7 +8,6 @@ from sklearn.utils import Tags
 
 from pyprep._dense import times_transposed
 from pyprep._estimator import fitting
-from pyprep._runtime import core
 from pyprep._solver import Options, warn_unless_converged
 from pyprep._types import Array, Data
 from pyprep.linear_model._regression import LinearRegressor, Regression
@@ -86,20 +85,13 @@ class Ridge(LinearRegressor, linear_model.Ridge):
         if not alphas.all():
             return True
         if table.sparse is not None:
-            return size <= 128 * targets
-        return table.rows < 4 * table.cols or size <= 400 * targets
+            return size <= (500 if size == table.cols else 128) * targets
+        return table.rows < 4 * table.cols or size <= 700 * targets
 
     def _solve_directly(
         self, problem: Regression, alphas: Array
     ) -> tuple[Array, Array]:
-        coef = core.ridge(
-            problem.table.data,
-            problem.moments.array,
-            problem.targets,
-            problem.weights,
-            center=self.fit_intercept,
-            alphas=alphas,
-        ).T
+        coef = problem.solve_ridge(alphas)
         intercept = -times_transposed(problem.moments.mean[None], coef).T
         return np.hstack([coef, intercept]), np.ones(len(alphas), dtype=np.int32)
 

@@ -77,7 +77,7 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
             )
 
     def _scale(self, table: Table, copy: bool) -> Any:
-        return table.in_format("csr").rescale(self._forward_map(), None, copy)
+        return table.rescale_as("csr", self._forward_map(), copy)
 
     def _forward_map(self) -> AffineMap:
         mean = self.mean_ if self.with_mean else None
@@ -166,6 +166,6 @@ def scale(
                 f"A sparse matrix can only be scaled on axis=0, not {axis}."
             )
         scaling = StandardScaler(**flags).fit(table)._forward_map()
-        return table.in_format("csc").rescale(scaling, None, copy)
+        return table.rescale_as("csc", scaling, copy)
 
     return along_axis(X, axis, standardize)
