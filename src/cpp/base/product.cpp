@@ -216,6 +216,28 @@ void add_dots(Strided<double> y, Strided<const T> a, const double* x) {
   });
 }
 
+// c += a b where c is one packet wide and contiguous, and a has contiguous columns and is shallow.
+// Its tiles would be too short to repay a call each.
+void multiply_shallow(Strided<double> c, View a, View b) {
+  constexpr int kRows = 12, kStep = kWidth<double>;
+  const auto add = [&](auto rows, Index i) {
+    constexpr int kCount = decltype(rows)::value;
+    Packet<double> sums[kCount];
+    unroll<kCount>([&](auto r) { sums[r] = simd::load(c.row(i + r)); });
+    const double *left = a.row(i), *right = b.data;
+    for (Index k = 0; k < a.cols; ++k, left += a.col_stride, right += b.row_stride) {
+      const Packet<double> factors = simd::load(right);
+      simd::prefetch(left + 2 * kRows);
+      unroll<kCount>(
+          [&](auto r) { sums[r] = simd::pmadd(simd::broadcast(left[r]), factors, sums[r]); });
+    }
+    unroll<kCount>([&](auto r) { simd::store(c.data + (i + r) * kStep, sums[r]); });
+  };
+  Index i = 0;
+  for (; i + kRows <= c.rows; i += kRows) add(std::integral_constant<int, kRows>{}, i);
+  for (; i < c.rows; ++i) add(std::integral_constant<int, 1>{}, i);
+}
+
 template <int Count, class T>
 void add_multiples(double* PYPREP_RESTRICT y, Strided<const T> a, View x) {
   double factors[Count];
@@ -289,6 +311,8 @@ template <class T>
 void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, Index diagonal) {
   if constexpr (std::is_same_v<T, double>) {
     if (c.cols == 1 && multiply_vector(c, a, b)) return;
+    const bool one_packet = c.cols == kWidth<T> && c.row_stride == c.cols && b.col_stride == 1;
+    if (one_packet && a.row_stride == 1 && a.cols <= 64) return multiply_shallow(c, a, b);
     if (c.rows == 1 &&
         multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
       return;

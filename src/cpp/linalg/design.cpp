@@ -232,7 +232,11 @@ Matrix Design::transposed_times(View u) const {
 Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
                                      bool send_back) const {
   const Index k = v.cols, p = cols();
-  const Index shortest = !x_.row_major() ? 256 : k == 1 ? 8 : k < 16 ? 48 : 96;
+  const Index shortest = !x_.row_major()             ? 256
+                         : k == 1                    ? 8
+                         : k == simd::kWidth<double> ? 16
+                         : k < 16                    ? 48
+                                                     : 96;
   const bool csr = x_.storage == Storage::kCsr;
   const Index step =
       csr ? 32 : std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
