@@ -32,7 +32,8 @@ def _pandas_groups(frame: Any) -> list[Any]:
 
 
 def _polars_groups(frame: Any) -> list[Any]:
-    if frame.height < 1000:  # One small copy is cheaper than a call per column.
+    # One small copy is cheaper than a call per column.
+    if frame.height < (4000 if frame.width <= 500 else 1000):
         return [frame.to_numpy()]
     return [column.to_numpy()[:, None] for column in frame.get_columns()]
 

@@ -78,8 +78,7 @@ TEST_F(Pool, InterruptAbandonsTheLoop) {
   host() = {};
 }
 
-TEST_F(Pool, ThreadCountChangesNoBit) {
-  const Matrix m = sparse_noise(8000, 40);
+void expect_same_bits_on_any_threads(const Matrix& m) {
   std::vector<std::int32_t> labels(m.rows());
   for (Index i = 0; i < m.rows(); ++i) labels[i] = m(i, 0) > 0 ? 2 : i % 3;
   Loss loss;
@@ -102,6 +101,13 @@ TEST_F(Pool, ThreadCountChangesNoBit) {
       for (Index i = 0; i < length(serial); ++i) EXPECT_TRUE(close(threaded[i], serial[i], 0));
     }
   }
+}
+
+TEST_F(Pool, ThreadCountChangesNoBit) { expect_same_bits_on_any_threads(sparse_noise(8000, 40)); }
+
+// Wide enough for integer products and quasi-Newton steps.
+TEST_F(Pool, ThreadCountChangesNoBitOnCounts) {
+  expect_same_bits_on_any_threads((sparse_noise(2100, 150) * 5).array().rint());
 }
 
 }  // namespace

@@ -73,7 +73,9 @@ TEST_F(Product, SparseRearrangements) {
   const auto expand = [](const Table& x) {
     return sparse_product(x, false, view(identity(x.cols)));
   };
-  EXPECT_TRUE(close(expand(csr_from_csc(compress(m, Storage::kCsc))), m, 0));
+  EXPECT_TRUE(close(expand(in_other_format(compress(m, Storage::kCsc))), m, 0));
+  EXPECT_TRUE(close(expand(in_other_format(compress(m, Storage::kCsr))), m, 0));
+  EXPECT_TRUE(close(sparse_gram(compress(m, Storage::kCsr), {}), cross_product(m), 1e-10));
   const Indices columns{0, 4, 10};
   for (const Storage storage : {Storage::kCsr, Storage::kCsc}) {
     EXPECT_TRUE(close(expand(sparse_columns(compress(m, storage), columns)),

@@ -1,6 +1,9 @@
+#include "base/product.h"
 #include "reference.h"
+#include "stats/lattice.h"
 #include "stats/moments.h"
 #include "stats/scatter.h"
+#include "stats/summary.h"
 
 namespace pyprep::test {
 namespace {
@@ -86,9 +89,49 @@ void expect_scatter(Index count, Index width) {
 }
 
 TEST_F(Stats, ScatterInBothPrecisions) {
-  for (const auto& [count, width] : {std::pair{1, 5}, {9001, 1}, {9001, 13}, {301, 203}}) {
+  for (const auto& [count, width] :
+       {std::pair{1, 5}, {9001, 1}, {9001, 13}, {301, 203}, {67, 611}}) {
     expect_scatter<double>(count, width);
     expect_scatter<float>(count, width);
+  }
+}
+
+TEST_F(Stats, IntegerScatterIsExactAtItsLargestValues) {
+  for (const auto& [count, width] : {std::pair{1, 5}, {2501, 37}, {67, 611}}) {
+    Matrix x = (noise(count, width) * kLargestInteger).array().rint();
+    x.col(0).setConstant(kLargestInteger);
+    x.col(1).setConstant(-kLargestInteger);
+    const RowSource<float> source = [&](Range rows, Strided<float> out) {
+      out.eigen() = (x.middleRows(rows.begin, rows.size()).array() + 0.01).cast<float>();
+    };
+    for (const bool row_major : {false, true}) {
+      const Scatter sums = integer_scatter(count, width, row_major, source);
+      EXPECT_TRUE(close(sums.products, cross_product(x), 0));
+      EXPECT_TRUE(close(sums.sums.transpose(), x.colwise().sum(), 0));
+    }
+  }
+}
+
+TEST_F(Stats, LatticeIsFoundOnlyIfEveryValueLiesOnIt) {
+  Matrix m = (noise(3000, 70) * 100).array().rint() / 7;
+  const auto found = [&] {
+    const Table x = Table::of(view(m));
+    return lattice_products(x, column_moments(x, nullptr, Missing::kRefuse), false).has_value();
+  };
+  EXPECT_TRUE(found());
+  m(2990, 69) += 1e-9;
+  EXPECT_FALSE(found());
+}
+
+TEST_F(Stats, NarrowTableIsSummarizedInOnePass) {
+  const Matrix m = noise(5000, 13).array() + 1e6;
+  const Table x = Table::of(view(m));
+  const Summary summary = summarize(x, nullptr, 1, false);
+  const Moments expected = column_moments(x, nullptr, Missing::kRefuse);
+  ASSERT_EQ(summary.known.products.rows(), 13);
+  for (Index j = 0; j < 13; ++j) {
+    EXPECT_DOUBLE_EQ(summary.moments[j].mean, expected[j].mean);
+    EXPECT_NEAR(summary.moments[j].deviation, expected[j].deviation, 1e-14);
   }
 }
 

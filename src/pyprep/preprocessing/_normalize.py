@@ -31,6 +31,11 @@ class Normalizer(Estimator, preprocessing.Normalizer):
         read_new(self, X).check_finite()
         return self
 
+    @fitting
+    def fit_transform(self, X: Data, y: Data = None) -> Any:
+        """Record the width of X, and normalise its rows."""
+        return read_new(self, X).normalize(self.norm, self.copy)[0]
+
     def transform(self, X: Data, copy: bool | None = None) -> Any:
         """Normalise the rows of X. `copy` overrides the parameter."""
         if self.norm not in ("l1", "l2", "max"):
