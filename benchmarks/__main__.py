@@ -63,7 +63,9 @@ def main() -> int:
     print("; ".join(f"{name}: {value}" for name, value in facts.items()))
     results: dict[str, list[Row]] = {s: [] for s in arguments.suites or SUITES}
     with contextlib.closing(Pool()) as pool:
-        runner = Runner(pool, arguments.libraries, folder, seed, arguments.calibrate)
+        runner = Runner(
+            pool, arguments.libraries, folder, seed, facts, arguments.calibrate
+        )
         for suite, rows in results.items():
             measured = _measure(runner, suite, arguments.only, rows)
             for line in report.table(suite, measured):

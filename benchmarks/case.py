@@ -37,6 +37,23 @@ WITH_INTELEX = (Peer(), Peer("intelex"))
 
 
 @dataclass(frozen=True)
+class Work:
+    """What the cheapest known exact method cannot avoid."""
+
+    read: float = 0  # Bytes.
+    filled: float = 0  # Bytes of a new array.
+    float64: float = 0  # Floating-point operations in matrix products.
+    float32: float = 0
+
+    def seconds(self, limits: dict[str, Any]) -> float:
+        """Return its time at the machine's limits, if reading overlaps arithmetic."""
+        arithmetic = self.float64 / limits["float64 GFLOP/s"]
+        arithmetic += self.float32 / limits["float32 GFLOP/s"]
+        filling = self.filled * limits["ms to fill a new 100 MB"] * 1e-2
+        return float(max(arithmetic, self.read / limits["read GB/s"]) + filling) / 1e9
+
+
+@dataclass(frozen=True)
 class Case:
     """One row of a report.
 
@@ -55,6 +72,7 @@ class Case:
     rtol: float | None = None
     defaults: Peer | None = None  # scikit-learn untuned: shown, but never a rival.
     accuracy: Callable[[Any, Data], float] | None = None
+    work: Sequence[Work] = ()  # For each candidate method.
 
     def __str__(self) -> str:
         return f"{self.call}, {self.table}"

@@ -16,6 +16,8 @@ def table(suite: str, rows: Iterable[Row]) -> Iterator[str]:
         cells = _memory_cells(row) if suite == "memory" else _speed_cells(row)
         if suite == "logistic":
             cells |= _solver_cells(row)
+        if suite == "pca":
+            cells["limit ms"] = _limit(row)
         if index == 0:
             yield _line(cells)
             yield _line("---" for _ in cells)
@@ -80,6 +82,14 @@ def _speed_cells(row: Row) -> dict[str, str]:
         "goal": f"{row.goal:g}x"
         + (" missed" if speedup and speedup < row.goal else ""),
     }
+
+
+def _limit(row: Row) -> str:
+    """Return the machine's limit for a missed goal, and how far above it we are."""
+    speedup = ratio(row)
+    if not (row.limit and speedup and speedup < row.goal):
+        return ""
+    return f"{1e3 * row.limit:.3g} ({row.ours['seconds'] / row.limit - 1:+.0%})"
 
 
 def _solver_cells(row: Row) -> dict[str, str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from .calibration import CONTENDER_MARGIN, Calibration
 from .case import Case, Peer
@@ -25,6 +26,7 @@ class Row:
     ours: Reply = field(default_factory=dict)
     peers: list[Reply] = field(default_factory=list)
     defaults: list[Reply] = field(default_factory=list)
+    limit: float | None = None  # Seconds that the work takes at the machine's limits.
     rough: bool = False  # The peers' times come from the calibration.
 
     @property
@@ -38,10 +40,12 @@ class Runner:
     libraries: Sequence[str]
     folder: Path | None
     seed: int
+    limits: dict[str, Any]
     calibrate_only: bool = False
 
     def run(self, suite: str, case: Case) -> Row:
         row = Row(str(case), case.goal, case.rtol is None)
+        row.limit = min((work.seconds(self.limits) for work in case.work), default=None)
         stored = suite not in ("sweep", "memory")
         key = f"{suite}: {case} ({all_cores()} threads)" if stored else None
         calibration = Calibration(case, key)

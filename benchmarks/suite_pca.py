@@ -1,15 +1,42 @@
 """The suite for PCA, TruncatedSVD and IncrementalPCA."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .calls import digest, estimator, method_case
-from .case import Call, Case, Options, Peer
+from .case import Call, Case, Options, Peer, Work
 from .data import FASHION, FLIGHTS, LEUKEMIA_RAW, NEWS, Data, Table, sparse_table
 from .libraries import SKLEARN, Library
 
 _MAX_COVARIANCE_ORDER = 2000
 _MAX_FULL_SVD_WORK = 2e9  # n * p * min(n, p); above it another solver is faster.
+
+
+def _least_work(table: Table, components: int | None, method: str) -> list[Work]:
+    """Count the products of each direct method. Lanczos has no such fixed count."""
+    if table.is_sparse or table.source == "fashion_mnist":  # Pixels use integers.
+        return []
+    n, p = table.rows, table.columns
+    short, item = min(n, p), np.dtype(table.dtype).itemsize
+    k = components or short
+    fits, projects = method.startswith("fit"), method.endswith("transform")
+    gram, projection = fits * n * p * short, 2 * n * p * k
+    # Reducing to tridiagonal form, solving that, and transforming back.
+    eigen = fits * (14 / 3 if k == short else 0) * short**3
+    after = projects * projection + (fits and n < p) * projection
+    memory = {
+        "read": (fits + projects) * n * p * item,
+        "filled": projects * n * k * item,
+    }
+    if table.dtype == "float32":
+        return [Work(**memory, float64=eigen, float32=gram + after)]
+    return [
+        Work(**memory, float64=gram + eigen + after),
+        Work(**memory, float64=fits * 2 * projection + eigen + after, float32=gram),
+    ]
 
 
 def pca_case(table: Table, components: int | None, method: str) -> Case:
@@ -33,7 +60,8 @@ def pca_case(table: Table, components: int | None, method: str) -> Case:
     if squared and not table.is_sparse:
         peers.append(Peer("intelex"))
     model = estimator("PCA", n_components=components, random_state=0)
-    return method_case(f"PCA({components or ''})", model, method, table, 2, peers)
+    case = method_case(f"PCA({components or ''})", model, method, table, 2, peers)
+    return replace(case, work=_least_work(table, components, method))
 
 
 def truncated_svd_case(table: Table, components: int, method: str) -> Case:
@@ -65,7 +93,8 @@ def incremental_case(table: Table, components: int, batch: int | None = None) ->
     how = f"partial_fit by {batch} rows" if batch else "fit"
     call = f"IncrementalPCA({components}).{how}"
     # scikit-learn's answer depends on the batches.
-    return Case(call, table, prepare, digest, 5, rtol=5e-2)
+    work = _least_work(table, components, "fit")[:1]  # Its state must be exact.
+    return Case(call, table, prepare, digest, 5, rtol=5e-2, work=work)
 
 
 def pca() -> Iterator[Case]:
@@ -89,6 +118,7 @@ def pca() -> Iterator[Case]:
         (Table(100, 100_000), 2, every),
         (Table(100, 100_000), None, fit),
         (sparse_table(20_000, 20_000), 10, every),
+        (Table(60_000, 784), 50, fit),
         (FLIGHTS, 10, fit),
         (FASHION, 50, fit),
         (FASHION.but(dtype="float32"), 50, fit),

@@ -15,6 +15,7 @@ from linear_reference import (
     word_counts,
 )
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
@@ -316,6 +317,13 @@ class TestLargeEnoughForEveryMethod:
     def test_text(self, form, C, l1_ratio):
         X, y = word_counts(2000, 2500)
         check(form(X), y, C=C, l1_ratio=l1_ratio)
+
+    def test_rare_words_that_nearly_always_come_together(self):
+        X, y = word_counts(3000, 3000)
+        X = normalize(X)
+        twins = X[:, 300:1500]
+        twins.data *= np.random.default_rng(0).normal(1, 1e-3, twins.nnz)
+        check(sparse.hstack([X, twins], format="csr"), y, C=20, l1_ratio=1)
 
     @pytest.mark.parametrize("intercept", [True, False])
     @pytest.mark.parametrize("layout", ["csr", "csc"])

@@ -426,6 +426,7 @@ void PackedRows<T, kArithmetic>::set(Index first, Strided<const T> rows) {
 template <class T, Arithmetic kArithmetic>
 void PackedRows<T, kArithmetic>::add_products(Strided<double> c, Index count) const {
   constexpr Index kTileRows = 48, kTileCols = 240;
+  static_assert(kTileRows % kPanel<T> == 0 && kTileCols % kPanel<T> == 0);
   const auto add = [&](Range rows, Range cols) {
     Range{0, ceil_div(count, kStacked)}.in_steps(kRun / kStacked, [&](Range inner) {
       const auto start = [&](Index j) { return &panels_(j / kPanel<T>, inner.begin * kPanel<T>); };

@@ -138,6 +138,8 @@ class ColumnModel final : public Quadratic {
 
   const Array& diagonal() const override { return diagonal_; }
 
+  double cost(Index c) const override { return volume(columns_[c].size + 30); }
+
   double slope(Index c) const override {
     const Column& x = columns_[c];
     const Index k = outputs_[c];

@@ -25,6 +25,7 @@ class Solver {
         groups_(groups),
         options_(options),
         diagonal_(model.diagonal() * (1 + options.rounding)),
+        gains_(weights.size()),
         result_{weights},
         x_(result_.weights) {}
 
@@ -107,10 +108,45 @@ class Solver {
   }
 
   double sweep(const Indices& order) {
+    double progress = visit(order);
+    if (!model_.matrix() && result_.sweeps >= 3) progress += dwell(order, progress);
+    ++result_.sweeps;
+    result_.gain += progress;
+    return progress;
+  }
+
+  // Flat valleys take hundreds of sweeps, but span few columns, and often short ones. So those that
+  // gained the most for their cost are visited many times more, for at most the price of one sweep.
+  double dwell(const Indices& order, double last_progress) {
+    constexpr Index kVisits = 100;
+    std::vector<std::pair<double, Index>> ranked;
+    double budget = 0;
+    for (const Index c : order) {
+      budget += model_.cost(c) / kVisits;
+      if (gains_[c] > 0) ranked.emplace_back(-gains_[c] / model_.cost(c), c);
+    }
+    const auto end = ranked.begin() + length(ranked) / 4;
+    std::nth_element(ranked.begin(), end, ranked.end());
+    std::sort(ranked.begin(), end);
+    Indices chosen;
+    for (auto at = ranked.begin(); at != end && (budget -= model_.cost(at->second)) > 0; ++at) {
+      chosen.push_back(at->second);
+    }
+    double total = 0;
+    for (Index round = 0; round < kVisits; ++round) {
+      const double progress = visit(chosen);
+      total += progress;
+      if (progress * kVisits <= 0.1 * last_progress) break;
+    }
+    return total;
+  }
+
+  double visit(const Indices& order) {
     double progress = 0;
     Index visited = 0;
     for (const Index c : order) {
       if (++visited % 256 == 0) check_interrupt();
+      gains_[c] = 0;
       const double h = diagonal_[c], g = slope(c), pull = h * x_[c] - g;
       const double shrunk = std::max(std::abs(pull) - penalty_.l1[c], 0.0);
       if (shrunk > 0 && h + penalty_.l2[c] == 0) continue;
@@ -118,12 +154,11 @@ class Solver {
       to = std::max(to, penalty_.lowest[c]);
       const double step = to - x_[c];
       if (step == 0) continue;
-      progress -= step * (g + h * step / 2) + penalty_.change(c, x_[c], to);
+      gains_[c] = -step * (g + h * step / 2) - penalty_.change(c, x_[c], to);
+      progress += gains_[c];
       model_.move(c, step);
       x_[c] = to;
     }
-    ++result_.sweeps;
-    result_.gain += progress;
     return progress;
   }
 
@@ -218,6 +253,7 @@ class Solver {
   const Indices& groups_;
   const DescentOptions& options_;
   Array diagonal_;
+  Array gains_;  // At each coordinate's last visit.
   Descent result_;
   Vector& x_;
   std::uint64_t draws_ = 0;
