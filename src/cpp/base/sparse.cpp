@@ -421,6 +421,7 @@ Matrix sparse_gram(const Table& x, const Array& row_scale) {
     Matrix sums = allocate_zeros(x.cols, x.cols, "a matrix of cross-products");
     x.compressed.visit([&](auto values, auto indices, auto starts) {
       for (Index i = rows.begin; i < rows.end; ++i) {
+        if (i % 256 == 0) check_interrupt();
         const double weight = row_scale.size() > 0 ? row_scale[i] * row_scale[i] : 1;
         for (Index e = starts[i], end = starts[i + 1]; weight > 0 && e < end; ++e) {
           double* PYPREP_RESTRICT row = &sums(indices[e], 0);

@@ -121,14 +121,15 @@ void Preconditioner::build_factors(const Array& l2) {
 }
 
 // Frequent words both dominate a sparse table's curvature and share it, so dividing by all of it
-// does harm. A share of it still evens out columns in very different units. The rows' mean
-// curvature stands in for each column's own, until solves are long enough to repay half a pass for
-// that.
+// does harm, and most of all where squared loss can fit every row. A share of it still evens out
+// columns in very different units. The rows' mean curvature stands in for each column's own, until
+// solves are long enough to repay half a pass for that.
 void Preconditioner::build_diagonal(const Array& l2, const Array& variances,
                                     const Vector& curvature) {
-  const bool measured =
-      costs_.sparse && longest_solve_ > 3 && objective_.family == Family::kLogistic;
-  const double share = measured ? 0.5 : costs_.sparse ? 0.2 : 1;
+  const bool logistic = objective_.family == Family::kLogistic;
+  const bool measured = costs_.sparse && logistic && longest_solve_ > 3;
+  const bool interpolates = !logistic && size_ > objective_.rows;
+  const double share = !costs_.sparse ? 1 : measured ? 0.5 : interpolates ? 0.03 : 0.2;
   const Array by_output = curvature.array().max(1e-12 * curvature.maxCoeff());
   if (measured) inverse_diagonal_ = objective_.hessian_diagonal(variances);
   if (inverse_diagonal_.size() == 0) {

@@ -74,7 +74,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         All names run the same solver. "cd" makes it use coordinate descent for an L2
         penalty too; "liblinear" penalises `intercept_ / intercept_scaling`.
     max_iter : int, default=100
-        The most Newton steps.
+        The most Newton steps. A run of quasi-Newton steps before them counts as one.
     verbose : int, default=0
         Print a line per step.
     warm_start : bool, default=False
