@@ -106,7 +106,7 @@ sanitize:
 sanitize-python: install $(VENV)/.group-test
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
-	$(BIN)/python -m pytest --capture=sys -m 'not memory' $(ARGS)
+	$(BIN)/python -m pytest --capture=sys -m 'not no_asan' $(ARGS)
 
 # Distributions (Linux). The wheel is built from the sdist.
 

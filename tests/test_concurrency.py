@@ -91,7 +91,7 @@ def interrupt_each_call():
 
 
 @posix_only
-@pytest.mark.memory
+@pytest.mark.no_asan
 def test_ctrl_c_stops_long_calls():
     delays = isolated(interrupt_each_call, OMP_NUM_THREADS="2")
     assert {name: delay for name, delay in delays.items() if delay > 4} == {}
@@ -134,7 +134,7 @@ def check_child(expected, limits):
     assert_identical(threaded_job(), expected)
 
 
-def fork_after_and_during_fits():
+def fork_after_and_during_fits(during):
     expected, limits, done = threaded_job(), thread_limits(), threading.Event()
 
     def fork():
@@ -155,7 +155,7 @@ def fork_after_and_during_fits():
     codes = [fork()]
     with ThreadPoolExecutor(2) as pool:
         jobs = [pool.submit(keep_fitting) for _ in range(2)]
-        codes += [fork() for _ in range(10)]
+        codes += [fork() for _ in range(during)]
         done.set()
         for job in jobs:
             job.result()
@@ -164,8 +164,11 @@ def fork_after_and_during_fits():
 
 
 @posix_only
-def test_fork_after_and_during_a_fit():
-    assert isolated(fork_after_and_during_fits, OMP_NUM_THREADS="3") == [0] * 11
+# AddressSanitizer's own allocator can be left locked in the child of a busy process.
+@pytest.mark.parametrize("during", [0, pytest.param(10, marks=pytest.mark.no_asan)])
+def test_fork_after_and_during_a_fit(during):
+    codes = isolated(fork_after_and_during_fits, during, OMP_NUM_THREADS="3")
+    assert codes == [0] * (1 + during)
 
 
 EXIT_WHILE_FITTING = """

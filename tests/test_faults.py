@@ -151,7 +151,7 @@ def refusals_under_a_cap():
 
 
 @linux_only
-@pytest.mark.memory
+@pytest.mark.no_asan
 def test_impossible_allocation_names_its_size():
     messages, components = isolated(refusals_under_a_cap, OMP_NUM_THREADS="2")
     assert [message for message in messages if "iB" not in message] == []
@@ -290,13 +290,13 @@ def leaks():
     return grown
 
 
-@pytest.mark.memory
+@pytest.mark.no_asan
 def test_repeated_calls_leak_nothing():
     # Less than the smallest allocation, 16 bytes, for each of 30,000 calls.
     assert max(isolated(leaks)) < 400_000
 
 
-@pytest.mark.memory
+@pytest.mark.no_asan
 @pytest.mark.parametrize("order", ["C", "F"])
 def test_more_than_two_billion_elements(order):
     rows, cols = 2**25 + 2**10, 64
@@ -310,7 +310,7 @@ def test_more_than_two_billion_elements(order):
     assert np.count_nonzero(scores) == 2
 
 
-@pytest.mark.memory
+@pytest.mark.no_asan
 def test_more_than_two_billion_rows():
     rows = 2**31 + 5
     data = np.zeros((rows, 1), np.int8)

@@ -13,7 +13,7 @@ from pyprep.pipeline import make_pipeline
 from pyprep.preprocessing import MaxAbsScaler, MinMaxScaler, StandardScaler
 
 pytestmark = [
-    pytest.mark.memory,
+    pytest.mark.no_asan,
     pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's RLIMIT_DATA"),
 ]
 
