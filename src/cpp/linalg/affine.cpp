@@ -97,7 +97,8 @@ Folded fold(const std::vector<AffineMap>& maps) {
 // most eight bits: in every column, one of the first rows lies that far from it.
 bool is_mild(const Table& x, const Array& center) {
   constexpr Index kRows = 4;
-  if (x.sparse() || x.rows < 16 * kRows) return false;
+  // Very short rows are copied anyway, to run along the columns.
+  if (x.sparse() || x.rows < 16 * kRows || x.cols < 8) return false;
   return 0 == sum_ranges(Partition(x.cols, volume(kRows), 0, 16), [&](Range task) {
            BlockReader<double> reader(x, nullptr, Layout::kRowMajor);
            Index close = 0;
