@@ -318,6 +318,18 @@ class TestLargeEnoughForEveryMethod:
         X, y = word_counts(2000, 2500)
         check(form(X), y, C=C, l1_ratio=l1_ratio)
 
+    @pytest.mark.parametrize("l1_ratio", [0.99, 1])
+    @pytest.mark.parametrize("classes", [3, 4])
+    def test_weak_penalty_decides_the_shift_common_to_all_classes(
+        self, classes, l1_ratio
+    ):
+        rng = np.random.default_rng(0)
+        X = rng.normal(3, 1, (4500, 200)) * (
+            rng.random((4500, 200)) < 1 / np.arange(1, 201)
+        )
+        y = np.digitize(X[:, 1] + 2 * rng.normal(size=4500), [0, 1.5, 3][: classes - 1])
+        assert check(as_sparse(X), y, C=30, l1_ratio=l1_ratio).n_iter_[0] < 20
+
     def test_rare_words_that_nearly_always_come_together(self):
         X, y = word_counts(3000, 3000)
         X = normalize(X)

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "base/parallel.h"
+#include "glm/class_shift.h"
 #include "glm/judge.h"
 
 namespace pyprep {
@@ -124,6 +125,7 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
                                         judge.longest_step(summary.excess), small);
     objective.advance(line.length);
     take(step, line.length, weights);
+    if (objective.outputs > 1) shift_to_least_penalty(penalty, weights);
     stepper.record(step, line.length);
     damping.update(summary.excess, line.length);
     const double before = summary.objective;
