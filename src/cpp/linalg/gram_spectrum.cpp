@@ -15,6 +15,8 @@ namespace {
 constexpr int kMostLevels = 9;
 // A float32 Gram matrix errs by 1e-8 of its diagonal, or a few times 1e-7 where values repeat.
 constexpr double kResolvedInFloat32 = 1e-3;
+// Work of fewer nanoseconds than this goes on to the accuracy of a direct method.
+constexpr double kCheap = 10e6;
 // Above this size a Gram matrix is no way out when the Krylov iteration is slow.
 constexpr Index kLargestFallback = 8192;
 
@@ -47,7 +49,7 @@ class Solver {
     const bool float32 = float32_pays(k);
     const double plain =
         a_.gram_cost(problem_.of_rows, float32) + leading_eigenpairs_cost(size_, k);
-    const double mixed = mixed_cost(k), best = std::min(plain, mixed);
+    const double mixed = plain < kCheap ? kInfinity : mixed_cost(k), best = std::min(plain, mixed);
     if (method == SpectrumMethod::kKrylov || (automatic && krylov_cost(op_, k) < best)) {
       // A spectrum that slows the iteration on A would slow it on the Gram matrix too.
       const double fallback =
@@ -195,8 +197,7 @@ class Solver {
 
   // Small eigenvalues are reached by running again, orthogonal to the large ones.
   std::optional<Eigenpairs> krylov(Index k, double budget) const {
-    // Where it costs next to nothing, go on to the accuracy of a direct method.
-    const double tolerance = krylov_cost(op_, k) < 10e6 ? 1e-13 : problem_.float32 ? 1e-6 : 1e-8;
+    const double tolerance = krylov_cost(op_, k) < kCheap ? 1e-13 : problem_.float32 ? 1e-6 : 1e-8;
     Eigenpairs found{Vector(), Matrix(size_, 0)};
     for (int depth = 0; found.values.size() < k; ++depth) {
       const Index missing = k - found.values.size();
