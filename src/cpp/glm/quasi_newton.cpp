@@ -63,10 +63,10 @@ QuasiNewton::QuasiNewton(Objective& objective, const Preconditioner& preconditio
 
 // The two-loop recursion, on the products of the remembered vectors and not on the vectors.
 void QuasiNewton::find_direction() {
-  const Index depth = moves_.rows(), count = std::min(remembered_, depth);
+  const Index depth = moves_.rows(), count = std::min(steps(), depth);
   const History moves = view(moves_).row_range({0, count});
   const History changes = view(changes_).row_range({0, count});
-  const auto slot = [&](Index age) { return (remembered_ - 1 - age) % depth; };
+  const auto slot = [&](Index age) { return (steps() - 1 - age) % depth; };
   Vector first = Vector::Zero(count), second = Vector::Zero(count);
   for (Index age = 0; age < count; ++age) {
     const Index i = slot(age);
@@ -82,16 +82,16 @@ void QuasiNewton::find_direction() {
   combine(step_.values, stride_ * stretch_ / unit_, preconditioned_, moves, stride_ * second);
 }
 
-// Expects the step's change of gradient in scratch_. `slope` is that along the step at its start.
-void QuasiNewton::remember(double length, double slope) {
-  const Index depth = moves_.rows(), newest = remembered_++ % depth;
-  const Index count = std::min(remembered_, depth);
+// Expects the step's change of gradient in scratch_, and its gain in gains_.
+void QuasiNewton::remember(double length) {
+  const Index depth = moves_.rows(), newest = (steps() - 1) % depth;
+  const Index count = std::min(steps(), depth);
   for_ranges(weights_.size(), 1, [&](Range r) {
     const auto part = Eigen::seqN(r.begin, r.size());
     moves_(newest, part) = (length * step_.values(part)).cast<float>();
     changes_(newest, part) = (unit_ * flat(scratch_)(part)).cast<float>();
   });
-  slopes_[newest] = unit_ * length * slope;
+  slopes_[newest] = unit_ * length * step_.slope;
   const Vector slopes = unit_ * dots(view(moves_).row_range({0, count}), gradient_);
   overlaps_.col(newest).head(count) = slopes - slopes_.head(count);
   slopes_.head(count) = slopes;
@@ -133,7 +133,7 @@ bool QuasiNewton::step() {
   });
   value_ -= line.gain;
   gains_.push_back(line.gain);
-  remember(length, slope);
+  remember(length);
   return stretch_ > 0;
 }
 

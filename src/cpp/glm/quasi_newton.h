@@ -31,7 +31,7 @@ class QuasiNewton {
 
  private:
   void find_direction();
-  void remember(double length, double slope);
+  void remember(double length);
 
   Objective& objective_;
   const Preconditioner& preconditioner_;
@@ -49,11 +49,10 @@ class QuasiNewton {
 
   // The latest steps and the changes of gradient that they caused, a row each, in a ring.
   MatrixOf<float> moves_, changes_;
-  Index remembered_ = 0;  // How many there have been.
-  Matrix overlaps_;       // Of move i and change j, if i is no newer.
-  Vector slopes_;         // Of each move and the gradient.
-  double stride_ = 1;     // What the line search has tended to multiply steps by.
-  double stretch_ = 1;    // Multiplies the preconditioner.
+  Matrix overlaps_;     // Of move i and change j, if i is no newer.
+  Vector slopes_;       // Of each move and the gradient.
+  double stride_ = 1;   // What the line search has tended to multiply steps by.
+  double stretch_ = 1;  // Multiplies the preconditioner.
 };
 
 }  // namespace pyprep

@@ -58,9 +58,9 @@ Matrix ridge_weights(const Sample& sample, Matrix targets, const Array& alphas) 
   const bool alike = (spreads == 0 || spreads * unit > 1e-8).all() && !sample.weights;
   const double mixed = a.gram_cost(wide, true) + 3 * a.round_trip_cost(alphas.size()) + 1e6;
   if (alike && (alphas == alphas[0]).all() && mixed < a.gram_cost(wide, false)) {
-    if (const auto x =
-            solve_in_mixed_precision(a, wide, sample.center, alphas[0] * unit * unit, solution))
-      return finish(*x);
+    const double ridge = alphas[0] * unit * unit;
+    const auto x = solve_in_mixed_precision(a, wide, sample.center, ridge, solution);
+    if (x) return finish(*x);
   }
   Matrix g = a.gram<double>(wide);
   const Vector diagonal = g.diagonal();
