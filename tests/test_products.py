@@ -186,3 +186,26 @@ def test_ridge_refines_a_float32_solve_to_full_accuracy(intercept, noise, shape)
     U, s, V = np.linalg.svd(A, full_matrices=False)
     expected = V.T @ (s / (s * s + 10) * (U.T @ b))
     assert_close(Ridge(10, fit_intercept=intercept).fit(X, y).coef_, expected, 1e-9)
+
+
+@each_layout
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize(
+    ("cols", "k"), [(5, 5), (9, 7), (41, 23), (256, 130), (700, 3)]
+)
+def test_results_written_in_place(layout, dtype, cols, k):
+    X = (continuous(cols)[:1003] + 1000).astype(dtype)
+    model = PCA(k).fit(X)
+    axes = model.components_.astype(float)
+    mean = model.mean_ if dtype == np.float64 else X.mean(axis=0, dtype=float)
+    eps = np.finfo(dtype).eps
+    scores = model.transform(layout(X))
+    assert scores.dtype == dtype
+    expected = (X - mean) @ axes.T
+    assert_allclose(scores, expected, rtol=0, atol=32 * eps * abs(expected).max())
+    restored = model.inverse_transform(layout(scores))
+    assert restored.dtype == dtype
+    assert_allclose(restored, scores @ axes + mean, rtol=16 * eps)
+    scores[-1, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.inverse_transform(layout(scores))

@@ -44,12 +44,18 @@ struct Left {
   }
 };
 
+// A result that is overwritten, with the product plus the row that follows b.
+template <class T>
+struct Assigned : Strided<T> {
+  Assigned row_range(Range r) const { return {Strided<T>::row_range(r)}; }
+};
+
 // Adds the product of up to Rows rows of a, from `first`, and one panel of b into c.
 // The views come by reference: copying one stalls on the last tile's stores, for a tenth of the
 // time.
-template <int Rows, int Packets, Arithmetic kArithmetic, class T>
-EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Strided<double>& c, const Left<T>& a,
-                                                    Index first, const Strided<const T>& b) {
+template <int Rows, int Packets, Arithmetic kArithmetic, class Result, class T>
+EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<T>& a, Index first,
+                                                    const Strided<const T>& b) {
   constexpr int kCols = Packets * kWidth<T>;
   const T* rows[Rows];
   constexpr bool kIntegers = kArithmetic == Arithmetic::kInteger;
@@ -58,7 +64,7 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Strided<double>& c, co
   unroll<Rows>([&](auto i) {
     const Index row = std::min<Index>(i, c.rows - 1);  // Spare rows repeat the last one.
     rows[i] = a.row(first + row);
-    for (int j = 0; j < kCols; j += 8) simd::prefetch(c.row(row) + j);
+    for (int j = 0; j < kCols; j += 64 / sizeof *c.data) simd::prefetch(c.row(row) + j);
   });
   const T* right = b.data;
   const Index step = a.step, depth = b.rows, right_step = b.row_stride;
@@ -85,16 +91,33 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Strided<double>& c, co
     accumulate([=](Index k) {
       simd::prefetch(next + static_cast<std::size_t>(k) % (Rows == 6 ? 8 : Rows) * stride + k);
     });
+  } else if (Packets < kPanelPackets && step > 16) {  // And here those of a later tile.
+    const T* next = rows[0] + 16;
+    accumulate([=](Index k) { simd::prefetch(next + k * step); });
   } else {
     accumulate([](Index) {});
+  }
+  constexpr bool kAssigns = std::is_same_v<Result, Assigned<T>>;
+  if constexpr (kAssigns) {
+    unroll<Packets>([&](auto j) {
+      const Packet<T> offset = simd::load(right + j * kWidth<T>);
+      unroll<Rows>([&](auto i) { sums[i][j] = simd::padd(sums[i][j], offset); });
+    });
+    if (c.rows == Rows && c.cols == kCols) {
+      return unroll<Rows>([&, out = c](auto i) {
+        unroll<Packets>([&](auto j) { simd::store(out.row(i) + j * kWidth<T>, sums[i][j]); });
+      });
+    }
   }
   Sum tile[Rows][kCols];
   unroll<Rows>([&](auto i) {
     unroll<Packets>([&](auto j) { simd::store(&tile[i][j * kWidth<T>], sums[i][j]); });
   });
   for (Index i = 0; i < c.rows; ++i) {
-    double* PYPREP_RESTRICT out = c.row(i);
-    if (c.cols == kCols) {
+    auto* PYPREP_RESTRICT out = c.row(i);
+    if constexpr (kAssigns) {
+      std::copy_n(tile[i], c.cols, out);
+    } else if (c.cols == kCols) {
       Eigen::Map<Eigen::Array<double, kCols, 1>>{out} +=
           Eigen::Map<const Eigen::Array<Sum, kCols, 1>>(tile[i]).template cast<double>();
     } else {
@@ -103,16 +126,16 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Strided<double>& c, co
   }
 }
 
-template <int Rows, int Packets, Arithmetic kArithmetic, class T>
-void multiply_tiles(Strided<double> c, const Left<T>& a, Strided<const T> b) {
+template <int Rows, int Packets, Arithmetic kArithmetic, class Result, class T>
+void multiply_tiles(Result c, const Left<T>& a, Strided<const T> b) {
   Range{0, c.rows}.in_steps(Rows, [&](Range r) {
     multiply_tile<Rows, Packets, kArithmetic>(c.row_range(r), a, r.begin, b);
   });
 }
 
 // For c no wider than a panel.
-template <class T, Arithmetic kArithmetic = Arithmetic::kFloat>
-void multiply_panel(Strided<double> c, const Left<T>& a, Strided<const T> b) {
+template <class T, Arithmetic kArithmetic = Arithmetic::kFloat, class Result>
+void multiply_panel(Result c, const Left<T>& a, Strided<const T> b) {
   switch (ceil_div(c.cols, kWidth<T>)) {
     case 1: return multiply_tiles<8, 1, kArithmetic>(c, a, b);
     case 2: return multiply_tiles<std::max(kStrip, 6), 2, kArithmetic>(c, a, b);
@@ -452,6 +475,33 @@ void PackedRows<T, kArithmetic>::add_products(Strided<double> c, Index count) co
 template class PackedRows<double, Arithmetic::kFloat>;
 template class PackedRows<float, Arithmetic::kFloat>;
 template class PackedRows<float, Arithmetic::kInteger>;
+
+template <class T>
+PackedFactor<T>::PackedFactor(View b, const Eigen::RowVectorXd& offset)
+    : panels_(ceil_div(b.cols, kPanel<T>), (b.rows + 1) * kPanel<T>) {
+  Range{0, b.cols}.in_steps(kPanel<T>, [&](Range cols) {
+    using Panel = Eigen::Matrix<T, Eigen::Dynamic, kPanel<T>, Eigen::RowMajor>;
+    Eigen::Map<Panel> panel(&panels_(cols.begin / kPanel<T>, 0), b.rows + 1, kPanel<T>);
+    panel.rightCols(kPanel<T> - cols.size()).setZero();
+    panel.leftCols(cols.size()) << b.col_range(cols).eigen().cast<T>(),
+        offset.segment(cols.begin, cols.size()).cast<T>();
+  });
+}
+
+template <class T>
+void PackedFactor<T>::assign_product(Strided<T> c, Strided<const T> a) const {
+  // Long rows of c are written few at a time, which the processor sees as streams.
+  Range{0, c.rows}.in_steps(c.cols > 24 * kPanel<T> ? 8 : 24, [&](Range rows) {
+    const Left<T> left{a.row(rows.begin), kStrip * a.row_stride, a.row_stride, a.col_stride};
+    Range{0, c.cols}.in_steps(kPanel<T>, [&](Range cols) {
+      multiply_panel<T>(Assigned<T>{c.block(rows, cols)}, left,
+                        {&panels_(cols.begin / kPanel<T>, 0), a.cols, cols.size(), kPanel<T>, 1});
+    });
+  });
+}
+
+template class PackedFactor<float>;
+template class PackedFactor<double>;
 
 template <class T>
 MatrixOf<T> pad_columns(View b) {

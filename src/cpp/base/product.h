@@ -69,6 +69,21 @@ class PackedRows {
   MatrixOf<T> panels_;
 };
 
+// A right operand with few rows, for products whose results take longer to write than to sum.
+template <class T>
+class PackedFactor {
+ public:
+  static constexpr Index kMostRows = 256;
+
+  PackedFactor(View b, const Eigen::RowVectorXd& offset);
+
+  // c = a b, plus the offset in every row. In T, and on one thread.
+  void assign_product(Strided<T> c, Strided<const T> a) const;
+
+ private:
+  MatrixOf<T> panels_;
+};
+
 // Nanoseconds on one core for each multiply-add, at best.
 template <class T>
 inline constexpr double kMultiplyCost = 0.05 * sizeof(T) / sizeof(double);

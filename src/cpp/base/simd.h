@@ -58,6 +58,7 @@ EIGEN_ALWAYS_INLINE void store(T* to, const Packet<T>& value) {
   Eigen::internal::pstoreu(to, value);
 }
 
+using Eigen::internal::padd;
 using Eigen::internal::pmadd;
 using Eigen::internal::predux;
 using Eigen::internal::prefetch;

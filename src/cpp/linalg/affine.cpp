@@ -116,6 +116,28 @@ bool is_mild(const Table& x, const Array& center) {
          });
 }
 
+// Writes scores straight into the result, and returns whether x seems finite.
+template <class T>
+bool write_scores(const Table& x, const ColumnMap& centering, const Folded& map, T* out) {
+  const Index k = map.weights.cols;
+  const PackedFactor<T> factor(map.weights, map.offset);
+  const Index step = x.row_major() ? 96 : 240;
+  const double row_cost = volume(k) * (kReadCost + volume(x.cols) * kMultiplyCost<T>);
+  return std::isfinite(sum_ranges(Partition(x.rows, row_cost, 0, 24), [&](Range task) {
+    BlockReader<T> reader(x, &centering);
+    double sum = 0;
+    task.in_steps(step, [&](Range rows) {
+      const Strided<T> scores{out + rows.begin * k, rows.size(), k, k, 1};
+      const Range all{0, x.cols};
+      // Columns that lie far apart would defeat the prefetcher.
+      factor.assign_product(
+          scores, x.row_major() ? reader.read(rows, all) : reader.read_copy(rows, all).read_only());
+      sum += scores.col_range({0, 1}).eigen().sum();
+    });
+    return sum;
+  }));
+}
+
 template <class T>
 void respond_binary(Response response, const Array& z, T* out) {
   const Array tail = (-z.abs()).exp();
@@ -183,20 +205,27 @@ void apply_maps(const Table& x, const std::vector<AffineMap>& maps, Response res
     if (maps[0].center) {
       centering = {Row(maps[0].center, x.cols), Array::Ones(x.cols), Array::Zero(x.cols)};
     }
-    const bool float32 = std::holds_alternative<float*>(out);
-    const bool mild = maps[0].center && !float32 && is_mild(x, centering.shift);
-    const Design design(x, std::move(centering), mild);
+    float* const* const narrow = std::get_if<float*>(&out);
     const bool shifted = !folded.offset.isZero(0);
-    const auto sink = [&](Range rows, MatrixMap scores) {
-      if (shifted) add_to_rows(scores, folded.offset);
-      emit(rows, scores);
-    };
     // Float32 arithmetic is good enough unless an offset is left to cancel the product.
-    const bool centered = maps[0].center || !shifted;
-    if (float32 && response == Response::kScores && centered && k > 1) {
-      design.times<float>(folded.weights, sink);
+    const bool float32 =
+        narrow && response == Response::kScores && (maps[0].center || !shifted) && k > 1;
+    const Index widest = std::min((float32 ? 8 : 2) * k, PackedFactor<double>::kMostRows);
+    const bool wide_result =
+        response == Response::kScores && !x.sparse() && k > 4 && x.cols <= widest;
+    if (wide_result && float32) {
+      suspect = !write_scores(x, centering, folded, *narrow);
+    } else if (wide_result && !narrow) {
+      suspect = !write_scores(x, centering, folded, std::get<double*>(out));
     } else {
-      design.times<double>(folded.weights, sink);
+      const bool mild = maps[0].center && !narrow && is_mild(x, centering.shift);
+      const Design design(x, std::move(centering), mild);
+      const auto sink = [&](Range rows, MatrixMap scores) {
+        if (shifted) add_to_rows(scores, folded.offset);
+        emit(rows, scores);
+      };
+      float32 ? design.times<float>(folded.weights, sink)
+              : design.times<double>(folded.weights, sink);
     }
   }
   if (suspect) check_finite(x, Missing::kRefuse);

@@ -77,17 +77,7 @@ Design::Factor<T> Design::right_factor(View v) const {
       const auto scale_range = [&](Range r) -> Eigen::RowVectorXd {
         auto block = rows_of(scaled, r);
         block = v.row_range(r).eigen();
-        if (!implicit_) return {};
-        const auto scale = map_.scale.segment(r.begin, r.size());
-        const Vector zero_maps_to =
-            map_.offset.segment(r.begin, r.size()) - map_.shift.segment(r.begin, r.size()) * scale;
-        Eigen::RowVectorXd constant = zero_maps_to.transpose() * block;
-        if (v.cols == 1) {
-          flat(block) *= scale;
-        } else {
-          block = scale.matrix().asDiagonal() * block;
-        }
-        return constant;
+        return implicit_ ? map_factor(r, block) : Eigen::RowVectorXd();
       };
       factor.constant = sum_ranges(Partition(v.rows, 1.5 * volume(v.cols), 0, 16), scale_range);
       factor.weights = x_.sparse() ? std::move(scaled) : pad_columns<T>(view(scaled));
@@ -103,21 +93,37 @@ void Design::scale_rows(Range rows, MatrixMap block) const {
   block = row_scale_.segment(rows.begin, rows.size()).matrix().asDiagonal() * block;
 }
 
-// Turns X' u into A' u.
+// Turns some rows of v into those to multiply X by, and returns what A v then lacks in every row.
+Eigen::RowVectorXd Design::map_factor(Range r, MatrixMap block) const {
+  const auto scale = map_.scale.segment(r.begin, r.size());
+  const Vector zero_maps_to =
+      map_.offset.segment(r.begin, r.size()) - map_.shift.segment(r.begin, r.size()) * scale;
+  Eigen::RowVectorXd constant = zero_maps_to.transpose() * block;
+  if (block.cols() == 1) {
+    flat(block) *= scale;
+  } else {
+    block = scale.matrix().asDiagonal() * block;
+  }
+  return constant;
+}
+
+// Turns some rows of X' u into those of A' u, given the sums of u.
+void Design::map_transposed(Range r, MatrixMap block, const Vector& sums) const {
+  const auto scale = map_.scale.segment(r.begin, r.size());
+  const auto shift = map_.shift.segment(r.begin, r.size());
+  const auto offset = map_.offset.segment(r.begin, r.size());
+  if (block.cols() == 1) {
+    flat(block) = (flat(block) - shift * sums[0]) * scale + offset * sums[0];
+    return;
+  }
+  for (Index j = 0; j < r.size(); ++j) {
+    block.row(j) = block.row(j) * scale[j] + (offset[j] - shift[j] * scale[j]) * sums.transpose();
+  }
+}
+
 void Design::map_transposed(Matrix& product, const Vector& sums) const {
-  for_ranges(product.rows(), volume(product.cols()), [&](Range r) {
-    const auto scale = map_.scale.segment(r.begin, r.size());
-    const auto shift = map_.shift.segment(r.begin, r.size());
-    const auto offset = map_.offset.segment(r.begin, r.size());
-    auto block = rows_of(product, r);
-    if (product.cols() == 1) {
-      flat(block) = (flat(block) - shift * sums[0]) * scale + offset * sums[0];
-      return;
-    }
-    for (Index j = 0; j < r.size(); ++j) {
-      block.row(j) = block.row(j) * scale[j] + (offset[j] - shift[j] * scale[j]) * sums.transpose();
-    }
-  });
+  for_ranges(product.rows(), volume(product.cols()),
+             [&](Range r) { map_transposed(r, rows_of(product, r), sums); });
 }
 
 template <class S, class T>
@@ -251,7 +257,7 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
       task.in_steps(256, [&](Range some) { link(some, rows_of(forward, some), part); });
       return part;
     });
-    return {send_back ? transposed_times(view(forward)) : Matrix(), std::move(sums)};
+    return {send_back ? transposed_times(view(forward)) : Matrix(), std::move(sums), {}};
   }
 
   const Factor<double> factor = right_factor<double>(v);
@@ -260,7 +266,7 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
                         volume(back_rows, k) + volume(sum_count), step);
   const auto run = [&](auto source, Range task) {
     using S = decltype(source);
-    RoundTrip part{Matrix::Zero(back_rows + 1, k), Vector::Zero(sum_count)};
+    RoundTrip part{Matrix::Zero(back_rows, k), Vector::Zero(sum_count), Vector::Zero(k)};
     BlockReader<S> reader(x_, implicit_ ? nullptr : &map_);
     Matrix buffer(std::min(step, task.size()), k);
     task.in_steps(step, [&](Range some) {
@@ -280,24 +286,54 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
       if (csr) {
         scatter_product(x_.compressed, some, view(block), part.product.data());
       } else {
-        multiply_add(target(part.product.topRows(p)), tile.transposed(), view(block));
+        multiply_add(target(part.product), tile.transposed(), view(block));
       }
-      add_column_sums(block, &part.product(p, 0));
+      if (implicit_) add_column_sums(block, part.sent.data());
     });
     return part;
   };
   const bool float32 = reads_float32(k);
   RoundTrip total = sum_ranges(
       parts, [&](Range task) { return float32 ? run(float{}, task) : run(double{}, task); });
-  const Vector sums = total.product.row(back_rows);
-  total.product.conservativeResize(back_rows, k);
-  if (implicit_) map_transposed(total.product, sums);
+  if (implicit_) map_transposed(total.product, total.sent);
   return total;
 }
 
 Matrix Design::gram_times(bool of_rows, View v) const {
   if (of_rows) return times(view(transposed_times(v)));
   return round_trip(v, 0, [](Range, MatrixMap, Vector&) {}).product;
+}
+
+// A sparse product is fastest in one sweep along the lines of the side that is summed over, since
+// only the shorter side is then reached out of order.
+std::function<Matrix(View)> Design::gram_operator(bool of_rows) const {
+  const bool turns = (x_.storage == Storage::kCsr) == of_rows;
+  const bool oblong = std::max(rows(), cols()) >= 3 * std::min(rows(), cols());
+  if (!x_.sparse() || !implicit_ || (turns && !(oblong && can_spare(16 * x_.entries())))) {
+    return [this, of_rows](View v) { return gram_times(of_rows, v); };
+  }
+  Table lines = turns ? in_other_format(x_) : x_;
+  if (!of_rows) {
+    Design by_rows = *this;
+    by_rows.x_ = std::move(lines);
+    return [by_rows](View v) { return by_rows.gram_times(false, v); };
+  }
+  std::swap(lines.rows, lines.cols);
+  lines.storage = Storage::kCsr;
+  return [this, transpose = Design(std::move(lines))](View v) {
+    const Range all{0, rows()};
+    Matrix u = v.eigen();
+    scale_rows(all, rows_of(u, all));
+    const Vector totals = column_sums(view(u));
+    RoundTrip trip =
+        transpose.round_trip(view(u), v.cols, [&](Range some, MatrixMap block, Vector& constant) {
+          map_transposed(some, block, totals);
+          constant += map_factor(some, block);
+        });
+    add_to_rows(rows_of(trip.product, all), trip.sums);
+    scale_rows(all, rows_of(trip.product, all));
+    return std::move(trip.product);
+  };
 }
 
 // Turns the products of the standardised columns into A'A.
@@ -357,9 +393,10 @@ Matrix Design::gram(bool of_rows) const {
   if (sums_pairs(of_rows)) return centered_sparse_gram();
   if (x_.sparse()) {
     Matrix out = allocate(size, size, "a matrix of cross-products");
+    const auto times = gram_operator(of_rows);
     Range{0, size}.in_steps(24, [&](Range some) {
       const Matrix basis = Matrix::Identity(size, size).middleCols(some.begin, some.size());
-      out.middleCols(some.begin, some.size()) = gram_times(of_rows, view(basis));
+      out.middleCols(some.begin, some.size()) = times(view(basis));
     });
     mirror_upper(out);
     return out;

@@ -44,9 +44,11 @@ class Design {
   struct RoundTrip {
     Matrix product;
     Vector sums;
+    Vector sent;  // The sums of the rows sent back, where the map needs them.
     void operator+=(const RoundTrip& other) {
       product += other.product;
       sums += other.sums;
+      sent += other.sent;
     }
   };
 
@@ -55,6 +57,9 @@ class Design {
 
   // A'A v, or AA' v.
   Matrix gram_times(bool of_rows, View v) const;
+
+  // The same, for many products. It may hold a copy of a sparse X, and must not outlive the design.
+  std::function<Matrix(View)> gram_operator(bool of_rows) const;
 
   // A'A, or AA', with products taken in T or more exactly.
   template <class T>
@@ -82,6 +87,8 @@ class Design {
   Matrix centered_sparse_gram() const;
   bool knows_gram(bool of_rows, bool float32) const;
   void scale_rows(Range rows, MatrixMap block) const;
+  Eigen::RowVectorXd map_factor(Range cols, MatrixMap block) const;
+  void map_transposed(Range cols, MatrixMap block, const Vector& column_sums) const;
   void map_transposed(Matrix& product, const Vector& column_sums) const;
 
   Table x_;

@@ -39,8 +39,7 @@ class Solver {
         a_(problem.a),
         size_(problem.size()),
         trace_(problem.column_norms.square().sum()),
-        op_{size_, [this](View v) { return a_.gram_times(problem_.of_rows, v); },
-            [this](Index k) { return a_.round_trip_cost(k); }} {}
+        op_{size_, nullptr, [this](Index k) { return a_.round_trip_cost(k); }} {}
 
   GramSpectrum solve(Index k, double fraction, SpectrumMethod method) {
     if (fraction > 0) return direct(size_, fraction, float32_pays(size_));
@@ -191,18 +190,20 @@ class Solver {
     const Matrix g = a_.gram<float>(problem_.of_rows);
     const Eigenpairs rough = leading_eigenpairs(g, std::min(round_up(k, 4), size_), 1e-6);
     if (rough.values[k - 1] <= kResolved * rough.values[0]) return std::nullopt;
-    auto pairs = refine_eigenpairs(g, rough.vectors, op_.times(view(rough.vectors)), k);
+    auto pairs = refine_eigenpairs(g, rough.vectors,
+                                   a_.gram_times(problem_.of_rows, view(rough.vectors)), k);
     return pairs && !cancels(*pairs, false) ? pairs : std::nullopt;
   }
 
   // Small eigenvalues are reached by running again, orthogonal to the large ones.
   std::optional<Eigenpairs> krylov(Index k, double budget) const {
     const double tolerance = krylov_cost(op_, k) < kCheap ? 1e-13 : problem_.float32 ? 1e-6 : 1e-8;
+    const SymmetricOperator op{size_, a_.gram_operator(problem_.of_rows), op_.cost};
     Eigenpairs found{Vector(), Matrix(size_, 0)};
     for (int depth = 0; found.values.size() < k; ++depth) {
       const Index missing = k - found.values.size();
       auto level = krylov_eigh(
-          op_, missing, {tolerance, budget, depth ? found.values[0] : 0, view(found.vectors)});
+          op, missing, {tolerance, budget, depth ? found.values[0] : 0, view(found.vectors)});
       if (!level) return std::nullopt;
       level->values = level->values.cwiseMax(0);
       const Index resolved = count_above(level->values, kResolved * level->values[0]);

@@ -2,8 +2,10 @@
 
 #include <cmath>
 #include <stdexcept>
+#include <utility>
 
 #include "base/host.h"
+#include "base/parallel.h"
 #include "base/product.h"
 #include "linalg/basis.h"
 
@@ -13,7 +15,7 @@ namespace {
 constexpr Index kMostSteps = 20000;
 
 // Narrow blocks need the fewest products in all, wide ones make each product cheaper.
-Index block_size(Index k) { return k <= 12 ? 4 : k <= 120 ? 8 : 12; }
+Index block_size(Index k) { return k <= 24 ? 4 : k <= 120 ? 8 : 12; }
 
 Index capacity_for(Index k, Index block) { return round_up(2 * k + 16 * block, block); }
 
@@ -58,6 +60,17 @@ bool may_hide_copies(const Vector& values, Index k, Index block, double locked) 
   return false;
 }
 
+// Orthogonality is lost a little more at each step, towards the vectors that have converged, which
+// lie early in the basis. Returns how many basis vectors to project out, given the overlaps with
+// them: none until those of some column exceed what is harmless.
+Index drifted(const Matrix& overlaps, const Array& harmless) {
+  if ((squared_column_norms(overlaps) <= harmless.square()).all()) return 0;
+  Index count = overlaps.rows();
+  while ((overlaps.row(count - 1).transpose().array().abs() < 1e-3 * harmless).all() && count > 1)
+    --count;
+  return count;
+}
+
 std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index block,
                                   const KrylovOptions& options, double& spent) {
   const Index locked = options.locked.cols, capacity = capacity_for(k, block);
@@ -67,41 +80,48 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
   const auto basis = [&](Index begin, Index end) {
     return view(storage).col_range({locked + begin, locked + end});
   };
+  const auto store = [&](const Matrix& vectors, Index first) {
+    for_ranges(op.size, 8 + volume(vectors.cols()), [&](Range rows) {
+      rows_of(storage, rows).middleCols(locked + first, vectors.cols()) = rows_of(vectors, rows);
+    });
+  };
   Matrix projected = Matrix::Zero(capacity, capacity);
   Matrix next = random_matrix(op.size, block, locked);
   orthonormalize(next, options.locked);
-  Index size = 0, coupled = 0;  // The next block is coupled to basis vectors from `coupled` on.
-  double since_check = 0;
+  Matrix coupled(op.size, 0);  // The last basis vectors, to which the next block is coupled.
+  Index size = 0, next_check = 0;
 
   for (Index step = 0; step < kMostSteps; ++step) {
-    storage.middleCols(locked + size, block) = next;
+    store(next, size);
     Matrix image = op.times(view(next));
     size += block;
-    // The three-term recurrence removes nearly everything; a full pass then removes the rounding.
+    // The three-term recurrence removes nearly everything; a full pass then finds the rounding.
     Matrix column = Matrix::Zero(size, block);
-    column.bottomRows(size - coupled) = project_out(image, basis(coupled, size));
+    column.middleRows(size - block - coupled.cols(), coupled.cols()) =
+        project_out(image, view(coupled));
+    column.bottomRows(block) = project_out(image, view(next));
     const Matrix rest = multiply(basis(-locked, size).transposed(), view(image));
-    // That grows from step to step, and need not be subtracted until it could matter.
-    const double harmless = locked > 0 ? 0 : std::pow(1e-2 * options.tolerance, 2);
-    if ((squared_column_norms(rest) > harmless * squared_column_norms(image)).any()) {
-      multiply_add(target(image), basis(-locked, size), view(Matrix(-rest)));
+    Matrix overlap = gram(view(image));
+    const double harmless = locked > 0 ? 0 : 1e-2 * options.tolerance;
+    if (const Index count = drifted(rest, harmless * overlap.diagonal().cwiseSqrt()); count > 0) {
+      multiply_add(target(image), basis(-locked, count - locked),
+                   view(Matrix(-rest.topRows(count))));
+      overlap = gram(view(image));
     }
     column += rest.bottomRows(size);
     projected.block(0, size - block, size, block) = column;
     projected.block(size - block, 0, block, size) = column.transpose();
-    const Matrix overlap = gram(view(image));
     const bool clean = (squared_column_norms(rest) <= overlap.diagonal().array()).all();
-    next = std::move(image);
+    coupled = std::exchange(next, std::move(image));
     orthonormalize(next, basis(-locked, size), clean);
-    coupled = size - block;
 
     const double cost = step_cost(op, locked + size, block);
     spent += cost;
-    since_check += cost;
     const bool full = size + block > capacity;
-    if (!full && (size < k + 2 * block || since_check < 6 * eigh_cost(size, size))) continue;
-    since_check = 0;
-    spent += 2 * eigh_cost(size, size);
+    const double check = 2 * eigh_cost(size, size) / cost;  // In steps.
+    const bool due = size >= k + 2 * block && step >= next_check && volume(step) >= 3 * check;
+    if (!full && !due) continue;
+    spent += check * cost;
     const Eigenpairs ritz = eigh(projected.topLeftCorner(size, size), size);
     const Matrix tail = ritz.vectors.bottomLeftCorner(block, k);
     const Array residuals = multiply(view(overlap), view(tail))
@@ -122,16 +142,19 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
     if (!done && (spent > options.budget || left * cost > options.budget / 1.5)) {
       return std::nullopt;
     }
+    // The interval weighs the checks to come against the steps that may overshoot.
+    const double horizon = std::clamp(left, 1.0, volume(step + 1));
+    next_check = step + std::lround(std::sqrt(8 * horizon * check));
     if (!done && !full) continue;
     const Index keep = done ? k : capacity - round_up((capacity - k) * 2 / 3, block);
     Matrix vectors = multiply(basis(0, size), view(ritz.vectors).col_range({0, keep}));
     if (done) orthonormalize(vectors, options.locked);
     if (done) return Eigenpairs{ritz.values.head(k), std::move(vectors)};
-    storage.middleCols(locked, keep) = vectors;
+    store(vectors, 0);
     projected.setZero();
     projected.diagonal().head(keep) = ritz.values.head(keep);
     size = keep;
-    coupled = 0;
+    coupled = std::move(vectors);
   }
   throw std::runtime_error("The Lanczos iteration did not converge.");
 }

@@ -119,7 +119,8 @@ class PrincipalProjection(Projection):
         matrix = np.transpose(self.components_)
         if self.whiten:
             matrix = matrix * self._deviations()
-        return None, matrix, None, None, self._center()
+        # Naming the centre of the scores says that the mean cancels nothing in them.
+        return np.zeros(len(self.components_)), matrix, None, None, self._center()
 
     def _model_deviations(self) -> tuple[Array, float]:
         """The model's deviation along each component, and in every other direction."""
