@@ -30,7 +30,15 @@ Indices largest_first(const Vector& values, Index k) {
   return order;
 }
 
-Eigenpairs large_eigh(Matrix a, Index k) {
+// How many of the first values it takes to exceed a sum, or all of them.
+Index count_to_exceed(const Vector& values, double sum) {
+  Index count = 1;
+  for (double held = values[0]; count < values.size() && held <= sum; ++count)
+    held += values[count];
+  return count;
+}
+
+Eigenpairs large_eigh(Matrix a, Index k, double enough) {
   const Index size = a.rows();
   const double unit = inverse_unit(flat(a).abs().maxCoeff());
   a *= unit;
@@ -43,7 +51,8 @@ Eigenpairs large_eigh(Matrix a, Index k) {
     values = t.diagonal();
     rows = tridiagonal_eigh(values, t.off_diagonal());
   }
-  const Indices order = largest_first(values, k);
+  Indices order = largest_first(values, k);
+  order.resize(k = count_to_exceed(values(order) / unit, enough));
   Matrix chosen = allocate(k, size, "eigenvectors");
   for_ranges(k, volume(size), [&](Range some) {
     for (Index i = some.begin; i < some.end; ++i) chosen.row(i) = rows.row(order[i]);
@@ -55,15 +64,16 @@ Eigenpairs large_eigh(Matrix a, Index k) {
 
 }  // namespace
 
-Eigenpairs eigh(Matrix a, Index k) {
+Eigenpairs eigh(Matrix a, Index k, double enough) {
   const Index size = a.rows();
   if (k == 0) return {Vector(), Matrix(size, 0)};
   require_memory(size, size, few(size, k) ? 0.5 : 3, "an eigendecomposition");
   check_interrupt();
-  if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k);
+  if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k, enough);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
   require_convergence(solver.info() == Eigen::Success);
+  k = count_to_exceed(solver.eigenvalues().tail(k).reverse(), enough);
   return {solver.eigenvalues().tail(k).reverse(),
           solver.eigenvectors().rightCols(k).rowwise().reverse()};
 }

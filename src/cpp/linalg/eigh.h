@@ -11,7 +11,8 @@ struct Eigenpairs {
 };
 
 // The k largest eigenpairs of a finite symmetric matrix. Without LAPACK, Eigen does all sizes.
-Eigenpairs eigh(Matrix a, Index k);
+// It returns fewer if the sum of their eigenvalues already exceeds `enough`.
+Eigenpairs eigh(Matrix a, Index k, double enough = kInfinity);
 
 // Throws std::runtime_error unless an eigensolver has converged.
 void require_convergence(bool converged);

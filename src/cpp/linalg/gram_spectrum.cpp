@@ -127,21 +127,13 @@ class Solver {
   GramSpectrum direct(Index k, double fraction, bool float32) const {
     require_memory(size_, size_, 6 * k <= size_ ? 2 : 5, "a matrix of cross-products");
     Matrix g = float32 ? a_.gram<float>(problem_.of_rows) : a_.gram<double>(problem_.of_rows);
-    Eigenpairs level = leading_eigenpairs(g, k, float32 ? 1e-8 : 1e-13);
+    Eigenpairs level = fraction > 0 ? eigh(g, trace_ > 0 ? size_ : 1, fraction * trace_)
+                                    : leading_eigenpairs(g, k, float32 ? 1e-8 : 1e-13);
+    k = level.values.size();
     const double largest = level.values[0];
     double floor = float32 ? kResolvedInFloat32 * g.diagonal().maxCoeff() : kResolved * largest;
-    if (fraction > 0) {
-      double held = 0;
-      k = 0;
-      do held += level.values[k++];
-      while (k < size_ && held <= fraction * trace_ && trace_ > 0);
-    }
-    Eigenpairs wanted_part{level.values.head(k), {}};
-    const Index wanted = k < size_ && cancels(wanted_part, float32) ? size_ : k;
-    if (count_above(level.values, floor) >= wanted || largest == 0) {
-      if (wanted < size_) level = {level.values.head(k), level.vectors.leftCols(k)};
-      return finish(level, k);
-    }
+    const Index wanted = k < size_ && cancels(level, float32) ? size_ : k;
+    if (count_above(level.values, floor) >= wanted || largest == 0) return finish(level, k);
     if (level.values.size() < size_) level = eigh(g, size_);
     if (float32 && 3 * count_above(level.values, floor) < 2 * size_) {
       return direct(k, 0, false);  // Cheaper than refining so large a subspace.

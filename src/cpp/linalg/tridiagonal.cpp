@@ -51,24 +51,37 @@ void add_symmetric_rows(View a, Index first, const double* v, double* y) {
   });
 }
 
-// a v, from the upper triangle.
-Vector symmetric_product(View a, const double* v) {
-  const Index size = a.rows, tasks = size < 256 ? 1 : size < 1200 ? 2 : 8;
-  Matrix parts(tasks, round_up(size, 8));
+// For b = a - sum of (v w' + w v') over the pairs of rows (v, w): returns b x, and the first row of
+// b - a. Only the upper triangle of a is read.
+Matrix pending_products(View a, View pairs, const double* x) {
+  using Row = Eigen::Map<const Eigen::RowVectorXd>;
+  const Index size = a.rows, tasks = size < 192 ? 1 : size < 1200 ? 2 : 8;
+  Matrix parts(2 * tasks, round_up(size, 8));
   // Equal areas of the triangle.
   const auto edge = [&](Index t) {
     return size - static_cast<Index>(volume(size) * std::sqrt(1 - volume(t) / volume(tasks)));
   };
   parallel_for(tasks, [&](Index t) {
-    parts.row(t).setZero();
-    Index i = edge(t);
-    const Index end = edge(t + 1);
-    for (; i + 4 <= end; i += 4) add_symmetric_rows<4>(a, i, v, &parts(t, 0));
-    for (; i < end; ++i) add_symmetric_rows<1>(a, i, v, &parts(t, 0));
+    auto own = rows_of(parts, {2 * t, 2 * t + 2});
+    own.setZero();
+    const Range rows{edge(t), edge(t + 1)};
+    const Index groups = rows.size() / 4;
+    for (Index g = 0; g < groups; ++g) {
+      // Each step starts with the rows that the last one left in cache.
+      const Index group = size % 2 ? groups - 1 - g : g;
+      add_symmetric_rows<4>(a, rows.begin + 4 * group, x, own.data());
+    }
+    for (Index i = rows.begin + 4 * groups; i < rows.end; ++i) {
+      add_symmetric_rows<1>(a, i, x, own.data());
+    }
+    for (Index pair = 2 * t; pair < pairs.rows; pair += 2 * tasks) {
+      const Row v(pairs.row(pair), size), w(pairs.row(pair + 1), size);
+      own.row(0).head(size) -= w.dot(Row(x, size)) * v + v.dot(Row(x, size)) * w;
+      own.row(1).head(size) -= w[0] * v + v[0] * w;
+    }
   });
-  Vector y = parts.row(0).head(size);
-  for (Index t = 1; t < tasks; ++t) y += parts.row(t).head(size);
-  return y;
+  for (Index t = 1; t < tasks; ++t) rows_of(parts, {0, 2}) += rows_of(parts, {2 * t, 2 * t + 2});
+  return parts;
 }
 
 // Replaces x by v, with v[0] = 1, such that (I - tau v v') x = (beta, 0, ...).
@@ -96,31 +109,25 @@ Tridiagonal::Tridiagonal(Matrix a)
 // recorded, as pairs of rows, and applied to the one row and the one product that a step needs.
 void Tridiagonal::reduce_panel(Range panel) {
   const Index n = a_.rows();
-  Matrix pairs(2 * panel.size(), n), swapped(2 * panel.size(), n);  // (v, w) and (-w, -v).
-  Vector factors(2 * panel.size());
+  Matrix pairs(2 * panel.size(), n);
   for (Index j = panel.begin; j < panel.end; ++j) {
     const Range done{0, 2 * (j - panel.begin)}, rest{j + 1, n};
-    multiply_add(target(a_).block({j, j + 1}, {j, n}).transposed(),
-                 view(pairs).block(done, {j, n}).transposed(),
-                 view(swapped).block(done, {j, j + 1}));
     diagonal_[j] = a_(j, j);
-    const Eigen::Map<Vector> v(&a_(j, j + 1), rest.size());
-    std::tie(taus_[j], off_diagonal_[j]) = make_reflector(v);
-
-    Vector w = symmetric_product(view(a_).block(rest, rest), v.data());
-    factors.setZero();
-    multiply_add(target(factors.head(done.end)), view(swapped).block(done, rest), view(v));
-    multiply_add(target(w), view(pairs).block(done, rest).transposed(),
-                 view(factors.head(done.end)));
-    w *= taus_[j];
+    auto v = a_.row(j).tail(rest.size());
+    std::tie(taus_[j], off_diagonal_[j]) = make_reflector({v.data(), v.size()});
+    const Matrix products =
+        pending_products(view(a_).block(rest, rest), view(pairs).block(done, rest), v.data());
+    auto w = pairs.row(done.end + 1).tail(rest.size());
+    w = taus_[j] * products.row(0).head(rest.size());
     w -= taus_[j] / 2 * w.dot(v) * v;
     pairs.row(done.end).tail(rest.size()) = v;
-    pairs.row(done.end + 1).tail(rest.size()) = w;
-    swapped.row(done.end).tail(rest.size()) = -w;
-    swapped.row(done.end + 1).tail(rest.size()) = -v;
+    if (j + 1 == panel.end) break;
+    a_.row(j + 1).tail(rest.size()) += products.row(1).head(rest.size()) - w[0] * v - w;
   }
   const Range rest{panel.end, n};
-  multiply_add(target(a_).block(rest, rest), view(swapped).col_range(rest).transposed(),
+  Matrix swapped(pairs.rows(), rest.size());
+  for (Index i = 0; i < pairs.rows(); ++i) swapped.row(i) = -pairs.row(i ^ 1).tail(rest.size());
+  multiply_add(target(a_).block(rest, rest), view(swapped).transposed(),
                view(pairs).col_range(rest), Fill::kUpper);
 }
 
