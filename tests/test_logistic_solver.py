@@ -294,6 +294,54 @@ def test_outlier_does_not_freeze_its_column(seed, form, classes, l1_ratio):
 
 @each_penalty
 @each_family
+@pytest.mark.parametrize("form", [np.asarray, as_sparse])
+@pytest.mark.parametrize("code", [1e9, -1e9])
+@pytest.mark.parametrize("share", [0.05, 0.45, 0.95])
+@pytest.mark.parametrize("rows", [600, 2000])
+def test_common_code_does_not_freeze_its_column(
+    rows, share, code, form, classes, l1_ratio
+):
+    """The rows with the code are all of the class that the column points to."""
+    rng = np.random.default_rng(0)
+    X, effects = rng.normal(size=(rows, 6)), rng.normal(size=(6, classes))
+    effects[0] = np.sign(code) * np.arange(classes)
+    y = (X @ effects + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+    coded = rng.random(rows) < share
+    y[coded] = classes - 1
+    X[coded, 0] = np.sign(code) * 300
+    easy = LogisticRegression(l1_ratio=l1_ratio, **TIGHT).fit(X, y)
+    X[coded, 0] = code
+    model = LogisticRegression(l1_ratio=l1_ratio).fit(form(X), y)
+    value = Logistic(X, y, 1, l1_ratio).value
+    rival = value(easy.coef_, easy.intercept_)
+    assert value(model.coef_, model.intercept_) <= rival * (1 + 1e-6)
+
+
+def in_wild_units(rows, cols, classes, seed):
+    X, y = classification(rows, cols, classes, seed=seed)
+    rng = np.random.default_rng(seed)
+    return (X + rng.choice([0, 3, 1e3], cols)) * 10 ** rng.uniform(-4, 6, cols), y
+
+
+@each_penalty
+@pytest.mark.parametrize("fit_intercept", [False, True])
+@pytest.mark.parametrize("shape", [(200, 150, 3), (200, 390, 2), (60, 2000, 2)])
+@pytest.mark.parametrize("seed", range(2))
+def test_many_offset_columns_in_wild_units(seed, shape, fit_intercept, l1_ratio):
+    """The penalty is next to nothing, and without an intercept they are collinear."""
+    X, y = in_wild_units(*shape, seed)
+    params = {"l1_ratio": l1_ratio, "fit_intercept": fit_intercept}
+    model = LogisticRegression(**params).fit(X, y)
+    # A warm start takes none of the shortcuts of a wide table.
+    tight = LogisticRegression(**params, warm_start=True).fit(X, y)
+    tight.set_params(tol=1e-6, max_iter=1000).fit(X, y)
+    value = Logistic(X, y, 1, l1_ratio).value
+    best = value(tight.coef_, tight.intercept_)
+    assert value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
+
+
+@each_penalty
+@each_family
 @pytest.mark.parametrize("shape", [(1500, 40), (200, 150), (3000, 300)])
 def test_signal_in_the_difference_of_two_large_columns(shape, classes, l1_ratio):
     X, y = classification(*shape, classes)

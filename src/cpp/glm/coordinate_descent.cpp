@@ -49,7 +49,7 @@ class Solver {
                    [&](Index c) { return is_active(c); });
       // Sweeps also look settled in a narrow valley, so a decisive result needs a solve that ran
       // to its end, and no weight joining after it.
-      if (settled && (!decisive() || !model_.matrix() || solves >= 20 ||
+      if (settled && (!(decisive() || options_.thorough) || !model_.matrix() || solves >= 20 ||
                       (solved_on.size() == active.size() &&
                        std::all_of(solved_on.begin(), solved_on.end(),
                                    [&](Index c) { return is_active(c); })))) {
@@ -225,7 +225,7 @@ class Solver {
     Vector step = cholesky.solve(downhill);
     std::vector<Vector> corrections;
     Indices held;
-    while (length(held) < std::max<Index>(32, size / 4)) {
+    while (length(held) < std::max<Index>(32, options_.thorough ? size : size / 4)) {
       double reach = 1;
       Index blocking = -1;
       for (Index a = 0; a < size; ++a) {

@@ -15,6 +15,7 @@ struct DescentOptions {
   Index max_sweeps = 1000;
   Index intercepts = 0;     // How many of the last coordinates are intercepts.
   Index patience = 0;       // Sweeps to spend on bringing `hidden` down to `negligible` when it is.
+  bool thorough = false;    // Whether sweeps on a formed Hessian must be confirmed by a solve.
   double rounding = 1e-13;  // Relative error of a formed Hessian.
 };
 

@@ -1,6 +1,7 @@
 #include "glm/fit.h"
 
 #include <numeric>
+#include <optional>
 #include <utility>
 
 #include "base/host.h"
@@ -111,28 +112,34 @@ Path fit_reduced(const FitOptions& options, Widen&& widen, Solve&& solve) {
   return path;
 }
 
-bool suits_row_span(const Table& x, const Moments& moments, const Loss& loss,
-                    const FitOptions& options) {
+bool suits_row_span(const Table& x, const Loss& loss, const FitOptions& options) {
+  const auto ridge = [](const Strength& s) { return s.l1 == 0 && s.l2 > 0; };
   const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
                      options.factors.size() == 0 && options.start.size() == 0 &&
-                     x.cols > 2 * x.rows;
+                     std::all_of(options.path.begin(), options.path.end(), ridge);
   // XX' must cost less than the passes over X that it saves.
   const Index most_rows = std::min<Index>(900 + 150 * loss.outputs * length(options.path), 4000);
-  if (!plain || x.rows > most_rows) return false;
-  // Rounding in XX' must be far below the penalty.
-  const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
-  for (const Strength& strength : options.path) {
-    if (strength.l1 > 0 || !(trace > 1e-200 && kEpsilon * trace < 1e-5 * strength.l2)) return false;
-  }
-  return true;
+  return plain && x.cols > 2 * x.rows && x.rows <= most_rows;
 }
 
 // With a plain L2 penalty the optimum lies in the span of the rows. If XX' = LL', the n x n table L
-// has the same margins and penalties there, so a wide problem is solved on it instead.
-Path fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
-                     const FitOptions& options, bool outliers) {
+// has the same margins and penalties there, so a wide problem is solved on it instead. Returns
+// nothing unless the rounding in XX' is far below the penalty, or below every pivot.
+std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
+                                    const FitOptions& options) {
+  const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
+  if (!(trace > 1e-200 && trace < 1e200)) return std::nullopt;
   const Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols));
-  const Cholesky cholesky(design.gram<double>(true), 1e-14);
+  Matrix products = design.gram<double>(true);
+  const bool strong = std::all_of(options.path.begin(), options.path.end(), [&](const Strength& s) {
+    return kEpsilon * trace < 1e-5 * s.l2;
+  });
+  // Centred rows are dependent. A constant column parts them, and beside an intercept is idle.
+  if (!strong && options.centers()) products.array() += products.trace() / volume(x.rows, x.rows);
+  const Cholesky cholesky(products, 1e-14);
+  if (!strong && !(cholesky.least_pivot() > 1e-9)) return std::nullopt;
+  Moments bulk = moments;
+  const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, bulk);
   const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
   const auto widen = [&](const Matrix& models) {
     const Matrix by_row = cholesky.solve_factor(models.leftCols(x.rows).transpose());
@@ -178,13 +185,11 @@ Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOption
       return fit_on_columns(x, moments, loss, options, used);
     }
   }
-  const bool logistic = loss.family == Family::kLogistic;
-  if (!suits_row_span(x, moments, loss, options)) {
-    const bool outliers = logistic && describe_bulk(x, moments);
-    return fit_directly(x, moments, loss, options, outliers);
+  if (suits_row_span(x, loss, options)) {
+    if (auto path = fit_in_row_span(x, moments, loss, options)) return std::move(*path);
   }
-  Moments bulk = moments;
-  return fit_in_row_span(x, moments, loss, options, logistic && describe_bulk(x, bulk));
+  const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, moments);
+  return fit_directly(x, moments, loss, options, outliers);
 }
 
 Path fit_remote_path(Index rows, const Table& some_rows, Moments moments,

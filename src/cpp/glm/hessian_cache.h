@@ -8,7 +8,8 @@ namespace pyprep {
 
 class HessianCache {
  public:
-  explicit HessianCache(Objective& objective) : objective_(objective) {}
+  explicit HessianCache(Objective& objective)
+      : objective_(objective), exact_(objective.costs().exact()) {}
 
   bool empty() const { return set_.empty(); }
   Fidelity built_with() const { return built_with_; }
@@ -52,6 +53,11 @@ class HessianCache {
     clear();
   }
 
+  void require_exact() {
+    exact_ = true;
+    clear();
+  }
+
   void clear() {
     set_.clear();
     matrix_.resize(0, 0);
@@ -60,14 +66,14 @@ class HessianCache {
  private:
   bool serves(const Indices& set) const {
     const bool cheap = hessian_cost(objective_.rows, length(set), fidelity(length(set))) < 100e3;
-    return !objective_.costs().exact() && (drift_ == 0 || (drift_ < 0.15 && !cheap)) &&
+    return !exact_ && (drift_ == 0 || (drift_ < 0.15 && !cheap)) &&
            std::includes(set_.begin(), set_.end(), set.begin(), set.end());
   }
 
   // With 24 rows to a coordinate, a step leaves about a 24th of the gain.
   Fidelity fidelity(Index size) const {
     const Costs costs = objective_.costs();
-    if (costs.exact() || hessian_cost(objective_.rows, size, {}) < 200e3) return {};
+    if (exact_ || hessian_cost(objective_.rows, size, {}) < 200e3) return {};
     Fidelity result{kInfinity, float32_};
     const double paid_by_a_pass = 0.7 * costs.pass / hessian_cost(1, size, result);
     result.sample(richness_ * std::max(24 * volume(size), paid_by_a_pass), objective_.rows);
@@ -75,6 +81,7 @@ class HessianCache {
   }
 
   Objective& objective_;
+  bool exact_;  // Whether it must always be exact and current.
   Indices set_;
   Matrix matrix_;
   Fidelity built_with_;

@@ -33,7 +33,9 @@ class Judge {
   }
 
   // Longer steps would magnify the noise that hides a direction of recession.
-  double longest_step(double excess) const { return !may_separate_ ? 64 : excess > 1e-4 ? 4 : 1; }
+  double longest_step(double excess) const {
+    return !may_separate_ ? (outliers_ ? 1e9 : 64) : excess > 1e-4 ? 4 : 1;
+  }
 
   // The verdict on a step that has just been taken.
   std::optional<Stop> after(const Step& step, const LineSearch& line, double before, double now) {

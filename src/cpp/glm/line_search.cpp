@@ -74,6 +74,9 @@ LineSearch search_line(Objective& objective, const Step& step, const Matrix& wei
   const double start_slope =
       std::min(step.slope + (step.coordinates.empty() ? 0 : line.at(0).slope), -step.gain);
   const bool costly = objective.costs().remote;
+  // An outlier without curvature is a wall that the model cannot see. The search must end close
+  // enough to it for the next step to.
+  const bool walled = objective.costs().outliers && !costly;
   // A full step keeps the exact zeros that coordinate descent found, so it gets more leeway.
   const double flat_enough = step.coordinates.empty() ? 0.1 : 0.2;
   longest = std::min(longest, line.longest());
@@ -96,7 +99,8 @@ LineSearch search_line(Objective& objective, const Step& step, const Matrix& wei
           (t == 1 && slope > 0 && !step.coordinates.empty() && change < -step.gain / 2);
       if (good) break;
     }
-    if (result.length > 0 && probes >= 6) break;
+    const bool searched = result.length > 0 && probes >= 6;
+    if (searched && !walled) break;
     if (lower && slope < 0) {
       low = t;
       low_slope = slope;
@@ -109,7 +113,9 @@ LineSearch search_line(Objective& objective, const Step& step, const Matrix& wei
       const double secant = slope > start_slope ? t * start_slope / (start_slope - slope) : 4 * t;
       t = std::min(std::clamp(t + 1.5 * (secant - t), 1.2 * t, 4 * t), longest);
     } else {
-      const double share = high_slope > 0 ? low_slope / (low_slope - high_slope) : 0.25;
+      const double share = searched         ? 0.5
+                           : high_slope > 0 ? low_slope / (low_slope - high_slope)
+                                            : 0.25;
       t = low + (high - low) * std::clamp(share, 0.1, 0.9);
     }
   }

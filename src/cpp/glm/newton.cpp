@@ -9,6 +9,8 @@
 namespace pyprep {
 namespace {
 
+constexpr Index kPatience = 30;  // Iterations, of which most fits take fewer than ten.
+
 // The duality gap of penalised least squares, at the dual point share * residuals.
 double gap_at(double share, double loss, const Matrix& gradient, const Matrix& weights,
               const Penalty& penalty) {
@@ -97,6 +99,7 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
     if (report()) return stop(Stop::kRequested);
   }
 
+  bool thorough = false, unfinished = false;
   for (;;) {
     check_interrupt();
     const double scale = judge.scale(summary.objective);
@@ -117,17 +120,20 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
     summary.excess = step.gain / scale;
     const bool small = step.conclusive && step.gain <= decisive;
     if (summary.iterations >= options.max_iter) {
-      const bool done = summary.excess <= judge.tolerance() && step.conclusive &&
+      const bool done = summary.excess <= judge.tolerance() && step.conclusive && !unfinished &&
                         summary.gap <= std::max(options.gap_limit, 0.0);
       return stop(done ? Stop::kConverged : Stop::kIterationLimit);
     }
     const LineSearch line = search_line(objective, step, weights, penalty, scale,
                                         judge.longest_step(summary.excess), small);
+    unfinished = line.unfinished;
     objective.advance(line.length);
     take(step, line.length, weights);
     if (objective.outputs > 1) shift_to_least_penalty(penalty, weights);
     stepper.record(step, line.length);
-    damping.update(summary.excess, line.length);
+    // Rough and damped models overlook nearly collinear columns, and then only crawl along them.
+    if (!thorough && summary.iterations >= kPatience) thorough = stepper.become_thorough();
+    damping.update(thorough ? 0 : summary.excess, line.length);
     const double before = summary.objective;
     if (report()) return stop(Stop::kRequested);
     verdict = judge.after(step, line, before, summary.objective);

@@ -37,6 +37,11 @@ struct Costs {
   // Whether Hessians should be exact and current, whatever that costs.
   bool exact() const { return outliers || remote; }
 
+  // Whether it would be bearable to make them so, for this many coordinates and one's cost.
+  bool affords_exact(Index size, double hessian) const {
+    return size <= 2048 && hessian < 50 * pass + 100e6;
+  }
+
   // Whether more digits cost only microseconds.
   bool tiny() const { return !remote && pass < 20e3; }
 };

@@ -18,7 +18,8 @@ Preconditioner::Preconditioner(Objective& objective)
     : objective_(objective),
       costs_(objective.costs()),
       size_(objective.features + 1),
-      outputs_(objective.outputs) {
+      outputs_(objective.outputs),
+      always_exact_(costs_.exact()) {
   const Index rows = objective.rows, all = size_ * outputs_;
   const bool affordable = hessian_cost(rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
   coupled_ = costs_.remote || outputs_ == 1 || affordable || (costs_.exact() && all <= 1024);
@@ -34,6 +35,13 @@ Preconditioner::Preconditioner(Objective& objective)
   fidelity_.sample(std::max(6 * volume(block), (0.7 * costs_.pass + 50e3) / row_cost), rows);
 }
 
+bool Preconditioner::become_exact() {
+  const Index all = size_ * outputs_;
+  if (!costs_.affords_exact(all, hessian_cost(objective_.rows, all, {}))) return false;
+  fidelity_ = {};
+  return coupled_ = can_factor_ = always_exact_ = true;
+}
+
 double Preconditioner::build_cost() const {
   if (costs_.remote) return 0;
   const Index block = block_size();
@@ -43,7 +51,7 @@ double Preconditioner::build_cost() const {
 bool Preconditioner::worth_building() const {
   if (!can_factor_) return false;
   const double cost = build_cost();
-  if (costs_.exact() || stale_ || (cost < 100e3 && drift_ > 0)) return true;
+  if (always_exact_ || stale_ || (cost < 100e3 && drift_ > 0)) return true;
   const bool cheap = cost < 2 * costs_.pass + 100e3, repays = future_waste_ > 0.7 * cost;
   if (!factored()) return cheap || (repays && wasted_ > 0.4 * cost);
   if (drift_ > 0.1) return cheap || (repays && wasted_ > 0.7 * cost);
@@ -100,12 +108,14 @@ void Preconditioner::build_factors(const Array& l2) {
   }
   factors_.assign(hessians.size(), {});
   rounding_.resize(size_, outputs_);
+  // Classes that share an outlier can still move together, which its rounding must not prevent.
+  const double most = costs_.outliers ? 1e6 * objective_.total_curvature().sum() : kInfinity;
   const Index block = block_size(), repeat = block / size_;
   for_ranges(Partition(length(hessians), cholesky_cost(block)), [&](Range some) {
     for (Index k = some.begin; k < some.end; ++k) {
       Matrix h = std::move(hessians[k]);
       for (Index c = 0; c < block; ++c) {
-        rounding_(c / repeat, k + c % repeat) = Fidelity{}.rounding() * h(c, c);
+        rounding_(c / repeat, k + c % repeat) = Fidelity{}.rounding() * std::min(h(c, c), most);
         h(c, c) += l2[c / repeat];
       }
       factors_[k] = Cholesky(h, fidelity_.rounding());

@@ -16,6 +16,9 @@ class Preconditioner {
   // Readies it for the Hessian at the current point plus `l2`, which includes damping if `damped`.
   void update(const Array& l2, const Array& variances, const Vector& curvature, bool damped);
 
+  // Makes it the factor of the exact and current Hessian from now on, if that is affordable.
+  bool become_exact();
+
   // out = inverse(M) residual. Returns residual' out.
   double apply(const Matrix& residual, Matrix& out) const;
 
@@ -54,6 +57,7 @@ class Preconditioner {
   const Index size_, outputs_;
   bool coupled_;     // Whether one factor spans all outputs, or each has its own.
   bool can_factor_;  // Within bounded memory.
+  bool always_exact_;
   Fidelity fidelity_;
 
   std::vector<Cholesky> factors_;

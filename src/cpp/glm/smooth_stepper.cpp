@@ -86,6 +86,8 @@ class SmoothStepper final : public Stepper {
     preconditioner_.record_drift(drift_of(step, length, curvature_, objective_.family));
   }
 
+  bool become_thorough() override { return preconditioner_.become_exact(); }
+
   void restart() override {
     preconditioner_.record_drift(0.3);
     quasi_newton_.reset();

@@ -70,12 +70,23 @@ class SparseStepper final : public Stepper {
     hessian_.record_drift(drift_of(step, length, curvature_, objective_.family));
   }
 
+  bool become_thorough() override {
+    if (thorough_ || !affords_exact()) return thorough_;
+    hessian_.require_exact();
+    return thorough_ = true;
+  }
+
   void restart() override {
     renew_ = true;
     last_gain_ = 0;
   }
 
  private:
+  bool affords_exact() const {
+    const Index size = length(set_.coordinates());
+    return objective_.costs().affords_exact(size, hessian_cost(objective_.rows, size, {}));
+  }
+
   Subproblem pose(const StepRequest& request, const Vector& gradient, bool complete) const {
     const Indices& set = set_.coordinates();
     Subproblem problem{gradient, flat(request.weights)(set), {request.penalty, set, outputs_}, {}};
@@ -90,6 +101,7 @@ class SparseStepper final : public Stepper {
     const double closeness = last_gain_ > 0 ? std::sqrt(last_gain_ / request.objective) : 1;
     DescentOptions& options = problem.options;
     options.accuracy = std::clamp(closeness, 0.01, 0.1);
+    options.thorough = thorough_;
     options.negligible = request.allowed_excess / 2;
     options.decisive_gain = complete ? request.decisive_gain : 0;
     options.intercepts =
@@ -102,7 +114,7 @@ class SparseStepper final : public Stepper {
   bool worth_forming(double sweeps) const {
     const Costs costs = objective_.costs();
     const Index size = length(set_.coordinates()), rows = objective_.rows;
-    if (costs.remote) return true;
+    if (costs.remote || (thorough_ && affords_exact())) return true;
     if (size > kLargestFormed || size > std::max<Index>(2 * rows * outputs_, 1024)) return false;
     // Sweeping the columns would mean copying much of a large X.
     if (!costs.sparse && !focused_ && volume(rows, size / outputs_) > 8e6) return true;
@@ -160,8 +172,9 @@ class SparseStepper final : public Stepper {
   const Index outputs_;
   WorkingSet set_;
   HessianCache hessian_;
-  bool renew_ = true;        // Whether the next step starts from the whole gradient.
-  bool focused_ = false;     // Whether the set's own gradient is much cheaper than that.
+  bool renew_ = true;     // Whether the next step starts from the whole gradient.
+  bool focused_ = false;  // Whether the set's own gradient is much cheaper than that.
+  bool thorough_ = false;
   double largest_gain_ = 0;  // Since the set was renewed.
   double last_gain_ = 0;
   double curvature_ = 0;

@@ -43,6 +43,9 @@ class Stepper {
   // Reports the share of the step that the line search took.
   virtual void record(const Step& step, double length) = 0;
 
+  // Turns to exact Hessians and exact solves for good, if those are affordable. Returns whether.
+  virtual bool become_thorough() = 0;
+
   // Announces a new penalty.
   virtual void restart() = 0;
 };

@@ -16,6 +16,26 @@ double median(std::vector<double>& values) {
   return *middle;
 }
 
+// The mean of (max - x)(x - min), over the most that it could be with this mean. It is small when
+// nearly all values lie at the two ends.
+double inner_share(const ColumnMoments& m) {
+  const double above = m.max - m.mean - m.mean_low, below = m.mean - m.min + m.mean_low;
+  return 1 - m.deviation / above * (m.deviation / below);
+}
+
+// Where most rows hold a code for "missing", the bulk is the cluster at the other end of the range.
+// It may be too rare for the sample, but its spread shows in the moments.
+bool describe_minority(double code, ColumnMoments& m) {
+  const double typical = inner_share(m) * std::abs(m.mean - (code == m.max ? m.min : m.max));
+  const double range = m.max - m.min;
+  if (code == 0 || (code != m.max && code != m.min)) return false;
+  if (!(typical > 1e-12 * range && typical < 1e-5 * range)) return false;
+  m.mean = code == m.max ? m.min + typical : m.max - typical;
+  m.mean_low = 0;
+  m.deviation = std::min(m.deviation, typical);
+  return true;
+}
+
 // `values` is the sample, without the `zeros` that a sparse column does not store.
 bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
   if (length(values) < 5) return false;
@@ -28,6 +48,7 @@ bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
   const bool mostly_stored = zeros < length(values);
   if (mostly_stored) values.resize(length(values) + zeros);
   const double center = mostly_stored ? median(values) : 0;
+  if (describe_minority(center, m)) return true;
   // A column that is mostly one value is judged by the others.
   values.erase(std::remove(values.begin(), values.end(), center), values.end());
   if (length(values) < 5) return false;
@@ -48,7 +69,9 @@ bool describe_bulk(const Table& x, Moments& moments) {
   Indices suspects;
   for (Index j = 0; j < x.cols; ++j) {
     const ColumnMoments& m = moments[j];
-    if (std::max(m.max - m.mean, m.mean - m.min) > suspicious * m.deviation) suspects.push_back(j);
+    const bool far = std::max(m.max - m.mean, m.mean - m.min) > suspicious * m.deviation;
+    // Beside the fit of a long table, looking at every column costs nothing.
+    if (far || x.rows >= 1024 || inner_share(m) < 0.25) suspects.push_back(j);
   }
   if (suspects.empty()) return false;
   const Index count = std::min(x.rows, x.sparse() ? 8 * kSampleRows : kSampleRows);

@@ -1,4 +1,4 @@
-// Columns whose mean and deviation describe a few extreme rows, and not the others: a code such as
+// Columns whose mean and deviation describe extreme rows, and not the others: a code such as
 // 999999999 for "unknown", or a very heavy tail.
 #pragma once
 
@@ -6,7 +6,7 @@
 
 namespace pyprep {
 
-// Gives each such column the median and the typical deviation of a sample of rows instead, and
+// Gives each such column the centre and the typical deviation of the other rows instead, and
 // returns whether there was one.
 bool describe_bulk(const Table& x, Moments& moments);
 
