@@ -71,6 +71,8 @@ MISLEADING = {
     "one huge value": lambda X: with_entry(X, 1e140),
     "one value slightly off": lambda X: with_entry(X, X[-2, 0] + 1e-6),
     "one half": lambda X: with_entry(X, X[-2, 0] + 0.5),
+    "one value just out of range": lambda X: with_entry(X, 2100),
+    "large whole offset": lambda X: X + 2.0**24 + 1,
     "sorted": lambda X: with_column(X, np.arange(ROWS)),
     "extremes": lambda X: (
         with_column(X, 2047 * (np.arange(ROWS) > 600)) + np.eye(ROWS, X.shape[1])
@@ -106,9 +108,11 @@ def test_without_centring(make):
 
 @pytest.mark.parametrize(("value", "name"), [(np.nan, "NaN"), (np.inf, "infinity")])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("constant", [False, True])
-def test_one_bad_value_is_found(constant, dtype, value, name):
-    X = with_column(continuous(40), 1) if constant else continuous(40)
+@pytest.mark.parametrize(
+    "make", [lambda: continuous(40), lambda: with_column(continuous(40), 1), pixels]
+)
+def test_one_bad_value_is_found(make, dtype, value, name):
+    X = make()
     with pytest.raises(ValueError, match=name):
         PCA().fit(with_entry(X, value).astype(dtype))
 

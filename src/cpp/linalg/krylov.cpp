@@ -133,11 +133,12 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
     const double excess = worst_excess(ritz.values, residuals, k, options);
     const bool done = excess <= 1;
     // On a flat spectrum even the first few pairs are slow, long before their gap shows.
+    // Elsewhere they gather speed.
     const Index early = std::min(k, block) - 1;
     const double progress =
         std::clamp(residuals[early] / std::abs(ritz.values[early]), 1e-300, 0.5);
     const double at_this_rate =
-        step < 8 ? volume(step) * std::log(excess) / -std::log(progress) : 0;
+        step < 8 ? 0.6 * volume(step) * std::log(excess) / -std::log(progress) : 0;
     const double left = std::max(steps_left(ritz.values, k, block, excess), at_this_rate);
     if (!done && (spent > options.budget || left * cost > options.budget / 1.5)) {
       return std::nullopt;
@@ -186,7 +187,7 @@ std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
 double krylov_cost(const SymmetricOperator& op, Index k) {
   const Index block = block_size(k), size = capacity_for(k, block);
   if (!fits(op, k, block, 0)) return kInfinity;
-  const double steps = 8 + 2.5 * volume(k) / volume(block);
+  const double steps = 6 + 2.5 * volume(k) / volume(block);
   return steps * step_cost(op, size / 2, block) + 2 * eigh_cost(2 * k + 24, 2 * k + 24);
 }
 

@@ -5,8 +5,6 @@
 
 #include "base/parallel.h"
 #include "base/product.h"
-#include "base/reader.h"
-#include "stats/scatter.h"
 
 namespace pyprep {
 namespace {
@@ -124,6 +122,23 @@ Indices find_steps(const Table& x, const Moments& moments, Index rows, bool floa
   return (float32 ? find_steps<float, float> : find_steps<float, double>)(x, moments, rows);
 }
 
+// Whether every value of the block is a whole number within the given bounds.
+template <class S>
+bool holds_whole_numbers(const Table& x, Range rows, double lowest, double highest) {
+  BlockReader<S> reader(x);
+  Strided<const S> block = reader.read(rows, {0, x.cols});
+  block = block.transposed_if(block.col_stride != 1);
+  const S low = static_cast<S>(lowest), high = static_cast<S>(highest);
+  std::conditional_t<sizeof(S) == 8, std::int64_t, std::int32_t> wrong = 0;
+  for (Index i = 0; i < block.rows; ++i) {
+    const S* line = block.row(i);
+    for (Index j = 0; j < block.cols; ++j) {
+      wrong |= std::rint(std::min(std::max(line[j], low), high)) != line[j];
+    }
+  }
+  return wrong == 0;
+}
+
 }  // namespace
 
 bool may_lie_on_lattice(const Table& x, const Moments& moments, bool float32) {
@@ -148,6 +163,24 @@ std::optional<Matrix> lattice_products(const Table& x, const Moments& moments, b
   Scatter sums = integer_scatter(x.rows, x.cols, x.row_major(), source);
   standardize(sums, x.rows);
   return std::move(sums.products);
+}
+
+std::optional<Scatter> scatter_of_whole_numbers(const Table& x, const ColumnMap& map) {
+  struct Unfit : std::exception {};
+  const double lowest = map.shift.maxCoeff() - kLargestInteger;
+  const double highest = map.shift.minCoeff() + kLargestInteger;
+  if (!(lowest <= highest && std::abs(highest) < 1e7)) return std::nullopt;  // Exact in float32.
+  const auto holds = x.all_float32() ? holds_whole_numbers<float> : holds_whole_numbers<double>;
+  if (!holds(x, {0, 8}, lowest, highest)) return std::nullopt;
+  const RowSource<float> source = [&](Range rows, Strided<float> out) {
+    copy_block(x, map, rows, {0, x.cols}, out);
+    if (!holds(x, rows, lowest, highest)) throw Unfit();
+  };
+  try {
+    return integer_scatter(x.rows, x.cols, x.row_major(), source);
+  } catch (const Unfit&) {
+    return std::nullopt;
+  }
 }
 
 double lattice_cost(Index rows, Index cols) {

@@ -5,7 +5,9 @@
 
 #include <optional>
 
+#include "base/reader.h"
 #include "stats/moments.h"
+#include "stats/scatter.h"
 
 namespace pyprep {
 
@@ -17,7 +19,11 @@ bool may_lie_on_lattice(const Table& x, const Moments& moments, bool float32);
 // rounding: that of float64, or with `float32` that of a float32 table. The moments are unweighted.
 std::optional<Matrix> lattice_products(const Table& x, const Moments& moments, bool float32);
 
-// Nanoseconds on one core that this takes.
+// The sums of x less the map's whole shifts, which needs no moments; or nothing, unless every value
+// is a whole number and close enough to all the shifts.
+std::optional<Scatter> scatter_of_whole_numbers(const Table& x, const ColumnMap& map);
+
+// Nanoseconds on one core that lattice_products takes.
 double lattice_cost(Index rows, Index cols);
 
 }  // namespace pyprep
