@@ -134,7 +134,7 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
     const bool done = excess <= 1;
     // On a flat spectrum even the first few pairs are slow, long before their gap shows.
     // Elsewhere they gather speed.
-    const Index early = std::min(k, block) - 1;
+    const Index early = std::min({k, block, step}) - 1;
     const double progress =
         std::clamp(residuals[early] / std::abs(ritz.values[early]), 1e-300, 0.5);
     const double at_this_rate =
