@@ -237,3 +237,21 @@ def test_invariances(seed, kind, cols):
         coef(X * unit, y * y_unit, counts, rescaled) * unit / y_unit,
     ):
         assert_allclose(result, coef(X, y, counts), atol=1e-6)
+
+
+@pytest.mark.parametrize("form", [np.asarray, as_sparse])
+@pytest.mark.parametrize("alpha", [0, 1])
+@pytest.mark.parametrize("size", [1e5, 1e7, 1e9])
+@pytest.mark.parametrize("cause", ["coded rows", "large twins"])
+@pytest.mark.parametrize("shape", [(2000, 6), (40, 90)])
+def test_ridge_keeps_directions_that_nearly_cancel(shape, cause, size, alpha, form):
+    X, y = regression(*shape)
+    if cause == "coded rows":
+        X[::10, :3] = size
+    else:
+        X[:, 1] *= size
+        X[:, 0] += X[:, 1]
+    A = np.vstack([X - X.mean(axis=0), np.sqrt(alpha) * np.eye(shape[1])])
+    b = np.concatenate([y - y.mean(), np.zeros(shape[1])])
+    expected = np.linalg.lstsq(A, b, rcond=1e-14)[0]
+    assert_allclose(Ridge(alpha).fit(form(X), y).coef_, expected, atol=1e-5)

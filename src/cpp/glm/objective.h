@@ -34,7 +34,7 @@ struct Costs {
   bool outliers = false;  // A few rows may hold nearly all the curvature of a column.
   bool remote = false;    // Every new point costs a whole pass, and brings its exact Hessian.
 
-  // Whether Hessians should be exact and current, whatever that costs.
+  // Whether steps must come from the exact and current Hessian, whatever that costs.
   bool exact() const { return outliers || remote; }
 
   // Whether it would be bearable to make them so, for this many coordinates and one's cost.

@@ -19,7 +19,7 @@ Preconditioner::Preconditioner(Objective& objective)
       costs_(objective.costs()),
       size_(objective.features + 1),
       outputs_(objective.outputs),
-      always_exact_(costs_.exact()) {
+      always_current_(costs_.exact()) {
   const Index rows = objective.rows, all = size_ * outputs_;
   const bool affordable = hessian_cost(rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
   coupled_ = costs_.remote || outputs_ == 1 || affordable || (costs_.exact() && all <= 1024);
@@ -27,10 +27,10 @@ Preconditioner::Preconditioner(Objective& objective)
   const bool wide = size_ > std::max<Index>(rows + 1, 256);
   const bool fits = volume(block, all) <= std::max(16e6, 0.1 * volume(rows, size_));
   can_factor_ = costs_.remote || (!wide && block <= kLargestBlock && fits);
-  if (costs_.exact()) return;
+  if (costs_.remote) return;
 
   // As many rows as a pass would pay for, and enough to be of use.
-  fidelity_.float32 = hessian_cost(rows, block, {}) > 200e3;
+  fidelity_.float32 = !costs_.outliers && hessian_cost(rows, block, {}) > 200e3;
   const double row_cost = hessian_cost(1, block, fidelity_) * block_count();
   fidelity_.sample(std::max(6 * volume(block), (0.7 * costs_.pass + 50e3) / row_cost), rows);
 }
@@ -39,7 +39,7 @@ bool Preconditioner::become_exact() {
   const Index all = size_ * outputs_;
   if (!costs_.affords_exact(all, hessian_cost(objective_.rows, all, {}))) return false;
   fidelity_ = {};
-  return coupled_ = can_factor_ = always_exact_ = true;
+  return coupled_ = can_factor_ = always_current_ = true;
 }
 
 double Preconditioner::build_cost() const {
@@ -51,7 +51,7 @@ double Preconditioner::build_cost() const {
 bool Preconditioner::worth_building() const {
   if (!can_factor_) return false;
   const double cost = build_cost();
-  if (always_exact_ || stale_ || (cost < 100e3 && drift_ > 0)) return true;
+  if (always_current_ || stale_ || (cost < 100e3 && drift_ > 0)) return true;
   const bool cheap = cost < 2 * costs_.pass + 100e3, repays = future_waste_ > 0.7 * cost;
   if (!factored()) return cheap || (repays && wasted_ > 0.4 * cost);
   if (drift_ > 0.1) return cheap || (repays && wasted_ > 0.7 * cost);

@@ -57,7 +57,7 @@ class Preconditioner {
   const Index size_, outputs_;
   bool coupled_;     // Whether one factor spans all outputs, or each has its own.
   bool can_factor_;  // Within bounded memory.
-  bool always_exact_;
+  bool always_current_;
   Fidelity fidelity_;
 
   std::vector<Cholesky> factors_;

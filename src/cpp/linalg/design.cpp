@@ -20,6 +20,17 @@ Vector column_sums(View u) {
   });
 }
 
+// Whether a sparse A'A can come from the pairs of stored entries. Centring it afterwards must not
+// cancel, and no product may leave the range of float64.
+bool suits_pairs(const Moments& moments) {
+  const auto in_range = [](double size) { return size > 1e-80 && size < 1e80; };
+  return in_range(moments[0].weight) &&
+         std::all_of(moments.begin(), moments.end(), [&](const ColumnMoments& m) {
+           return std::abs(m.mean) <= 8 * m.deviation &&
+                  (m.deviation == 0 || in_range(m.deviation));
+         });
+}
+
 }  // namespace
 
 // A v is X (or the mapped X) times `weights`, plus `constant` in every row.
@@ -63,6 +74,7 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
 void Design::use_summary(const Moments& moments, const KnownProducts& known) {
   moments_ = &moments;
   known_ = known.products.size() > 0 ? &known : nullptr;
+  sums_pairs_ = x_.sparse() && suits_pairs(moments);
   if (row_scale_.size() > 0) return;
   lattice_[false] = may_lie_on_lattice(x_, moments, false);
   lattice_[true] = x_.all_float32() && may_lie_on_lattice(x_, moments, true);
@@ -355,18 +367,6 @@ Matrix Design::from_standardized(Matrix products) const {
   return products;
 }
 
-// Whether a sparse A'A can come from the pairs of stored entries. Centring it afterwards must not
-// cancel, and no product may leave the range of float64.
-bool Design::sums_pairs(bool of_rows) const {
-  const auto tame = [](const ColumnMoments& m) {
-    return std::abs(m.mean) <= 8 * m.deviation &&
-           (m.deviation == 0 || (m.deviation > 1e-80 && m.deviation < 1e80));
-  };
-  return x_.sparse() && !of_rows && moments_ &&
-         std::all_of(moments_->begin(), moments_->end(), tame) && (*moments_)[0].weight > 1e-80 &&
-         (*moments_)[0].weight < 1e80;
-}
-
 Matrix Design::centered_sparse_gram() const {
   Matrix g = sparse_gram(x_.storage == Storage::kCsr ? x_ : in_other_format(x_), row_scale_);
   const Array& shift = map_.shift;  // The mean, or zero.
@@ -390,7 +390,7 @@ Matrix Design::gram(bool of_rows) const {
     return from_standardized(std::move(*exact));
   }
   const Index size = of_rows ? rows() : cols();
-  if (sums_pairs(of_rows)) return centered_sparse_gram();
+  if (sums_pairs_ && !of_rows) return centered_sparse_gram();
   if (x_.sparse()) {
     Matrix out = allocate(size, size, "a matrix of cross-products");
     const auto times = gram_operator(of_rows);
@@ -430,7 +430,7 @@ double Design::gram_cost(bool of_rows, bool float32) const {
   const Index size = of_rows ? rows() : cols();
   if (knows_gram(of_rows, float32)) return 0;
   if (lattice_[float32] && !of_rows) return lattice_cost(rows(), cols());
-  if (sums_pairs(of_rows)) return sparse_gram_cost(x_);
+  if (sums_pairs_ && !of_rows) return sparse_gram_cost(x_);
   if (x_.sparse()) return round_trip_cost(24) * volume(ceil_div(size, 24));
   return scatter_cost(of_rows ? cols() : rows(), size, float32);
 }

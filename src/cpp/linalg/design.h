@@ -83,7 +83,6 @@ class Design {
     return k == 1 && (implicit_ || map_.empty()) && x_.all_float32();
   }
   Matrix from_standardized(Matrix products) const;
-  bool sums_pairs(bool of_rows) const;
   Matrix centered_sparse_gram() const;
   bool knows_gram(bool of_rows, bool float32) const;
   void scale_rows(Range rows, MatrixMap block) const;
@@ -97,6 +96,7 @@ class Design {
   Array row_scale_;
   const Moments* moments_ = nullptr;
   const KnownProducts* known_ = nullptr;
+  bool sums_pairs_ = false;
   bool lattice_[2] = {};  // Whether the table seems to lie on one, exactly and in float32.
 };
 
