@@ -426,6 +426,12 @@ double Design::round_trip_cost(Index k) const {
   return x_.entries() * entry + 2 * volume(rows() + cols(), k);
 }
 
+double Design::gram_times_cost(bool of_rows, Index k) const {
+  // A dense X may be read twice, and widened each time.
+  const double extra = x_.sparse() ? 0 : 0.3 * (of_rows + (1 + of_rows) * x_.all_float32());
+  return round_trip_cost(k) + extra * x_.entries();
+}
+
 double Design::gram_cost(bool of_rows, bool float32) const {
   const Index size = of_rows ? rows() : cols();
   if (knows_gram(of_rows, float32)) return 0;

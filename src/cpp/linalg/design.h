@@ -65,8 +65,9 @@ class Design {
   template <class T>
   Matrix gram(bool of_rows) const;
 
-  // Nanoseconds on one core for a round trip with k columns, and for a Gram matrix.
+  // Nanoseconds on one core for those products with k columns, and for a Gram matrix.
   double round_trip_cost(Index k) const;
+  double gram_times_cost(bool of_rows, Index k) const;
   double gram_cost(bool of_rows, bool float32) const;
 
  private:

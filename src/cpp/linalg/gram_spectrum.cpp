@@ -39,7 +39,7 @@ class Solver {
         a_(problem.a),
         size_(problem.size()),
         trace_(problem.column_norms.square().sum()),
-        op_{size_, nullptr, [this](Index k) { return a_.round_trip_cost(k); }} {}
+        op_{size_, nullptr, [this](Index k) { return a_.gram_times_cost(problem_.of_rows, k); }} {}
 
   GramSpectrum solve(Index k, double fraction, SpectrumMethod method) {
     if (fraction > 0) return direct(size_, fraction, float32_pays(size_));
@@ -194,8 +194,9 @@ class Solver {
     Eigenpairs found{Vector(), Matrix(size_, 0)};
     for (int depth = 0; found.values.size() < k; ++depth) {
       const Index missing = k - found.values.size();
-      auto level = krylov_eigh(
-          op, missing, {tolerance, budget, depth ? found.values[0] : 0, view(found.vectors)});
+      auto level = krylov_eigh(op, missing,
+                               {tolerance, budget, depth ? found.values[0] : 0, view(found.vectors),
+                                depth ? 0 : trace_});
       if (!level) return std::nullopt;
       level->values = level->values.cwiseMax(0);
       const Index resolved = count_above(level->values, kResolved * level->values[0]);

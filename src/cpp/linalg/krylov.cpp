@@ -49,6 +49,21 @@ double steps_left(const Vector& values, Index k, Index block, double excess) {
   return std::log(excess) / std::acosh(1 + 2 * std::max(values[k - 1] / next - 1, 1e-4));
 }
 
+// Gaps take many steps to show, but after three the leading Ritz values tell whether they stand out
+// from the mean eigenvalue. If not, they lie at the edge of noise, where gaps shrink as
+// size^(-2/3).
+double cost_if_flat(const SymmetricOperator& op, const Matrix& projected, Index k, Index block,
+                    const KrylovOptions& options) {
+  const double mean = (options.trace - projected.trace()) / volume(op.size - projected.rows());
+  if (eigh(projected, block).values[std::min(k, block) - 1] > 5 * mean) return 0;
+  const Index capacity = capacity_for(k, block);
+  const double steps = 0.3 * std::cbrt(volume(op.size)) * std::log(100 / options.tolerance) +
+                       2.5 * volume(k) / volume(block);
+  const double restarts = 1.5 * steps * volume(block) / volume(capacity - k);
+  return steps * step_cost(op, 2 * capacity / 3, block) +
+         3 * restarts * eigh_cost(capacity, capacity);
+}
+
 // A block of b vectors finds at most b copies of an eigenvalue, so b copies may mean more.
 bool may_hide_copies(const Vector& values, Index k, Index block, double locked) {
   for (Index i = 0; i + block < k && values[i] > 1e-28 * locked; ++i) {
@@ -117,6 +132,10 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
 
     const double cost = step_cost(op, locked + size, block);
     spent += cost;
+    if (step == 2 && options.trace > 0 &&
+        cost_if_flat(op, projected.topLeftCorner(size, size), k, block, options) > options.budget) {
+      return std::nullopt;
+    }
     const bool full = size + block > capacity;
     const double check = 2 * eigh_cost(size, size) / cost;  // In steps.
     const bool due = size >= k + 2 * block && step >= next_check && volume(step) >= 3 * check;
@@ -132,15 +151,8 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
                                 .cwiseSqrt();
     const double excess = worst_excess(ritz.values, residuals, k, options);
     const bool done = excess <= 1;
-    // On a flat spectrum even the first few pairs are slow, long before their gap shows.
-    // Elsewhere they gather speed.
-    const Index early = std::min({k, block, step}) - 1;
-    const double progress =
-        std::clamp(residuals[early] / std::abs(ritz.values[early]), 1e-300, 0.5);
-    const double at_this_rate =
-        step < 8 ? 0.6 * volume(step) * std::log(excess) / -std::log(progress) : 0;
-    const double left = std::max(steps_left(ritz.values, k, block, excess), at_this_rate);
-    if (!done && (spent > options.budget || left * cost > options.budget / 1.5)) {
+    const double left = steps_left(ritz.values, k, block, excess);
+    if (!done && (spent > 2 * options.budget || left * cost > options.budget / 1.5)) {
       return std::nullopt;
     }
     // The interval weighs the checks to come against the steps that may overshoot.
@@ -165,8 +177,9 @@ bool fits(const SymmetricOperator& op, Index k, Index block, Index locked) {
 }
 
 SymmetricOperator dense_operator(Index size, const Matrix* a) {
+  const double read = size > 1700 ? kReadCost : 0.15;  // From memory, or from cache.
   return {size, [a](View v) { return multiply(view(*a), v); },
-          [size](Index k) { return volume(size, size) * (0.15 + 0.06 * volume(k)); }};
+          [=](Index k) { return volume(size, size) * (read + 0.06 * volume(k)); }};
 }
 
 // The direct solver runs on one core, where the others share their work.
@@ -188,13 +201,15 @@ double krylov_cost(const SymmetricOperator& op, Index k) {
   const Index block = block_size(k), size = capacity_for(k, block);
   if (!fits(op, k, block, 0)) return kInfinity;
   const double steps = 6 + 2.5 * volume(k) / volume(block);
-  return steps * step_cost(op, size / 2, block) + 2 * eigh_cost(2 * k + 24, 2 * k + 24);
+  const Index reached = std::min(size, static_cast<Index>(steps) * block);
+  return steps * step_cost(op, size / 2, block) + 5 * eigh_cost(reached, reached);
 }
 
 Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance) {
   const SymmetricOperator op = dense_operator(a.rows(), &a);
   KrylovOptions options;
   options.tolerance = tolerance;
+  options.trace = a.trace();
   options.budget = direct_cost(a.rows(), k);
   if (2 * krylov_cost(op, k) < options.budget) {
     if (auto pairs = krylov_eigh(op, k, options)) return std::move(*pairs);

@@ -18,9 +18,10 @@ struct KrylovOptions {
   // An eigenpair is done when its residual is below tolerance * eigenvalue, and smaller still in
   // proportion to its gap if another eigenvalue lies within a tenth of it.
   double tolerance = 1e-8;
-  double budget = kInfinity;  // Nanoseconds after which to give up.
+  double budget = kInfinity;  // Gives up if the rest seems to need more nanoseconds than this.
   double largest_locked = 0;  // The largest eigenvalue among the locked vectors.
   View locked;                // An orthonormal basis to stay orthogonal to.
+  double trace = 0;  // Of the operator, if known. It shows early that the budget will not do.
 };
 
 // Block Lanczos with thick restarts (Wu and Simon, 2000). Returns nothing if the budget runs out.

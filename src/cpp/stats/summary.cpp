@@ -65,8 +65,8 @@ std::optional<Summary> summary_of(const Table& x, const ColumnMap& map, Scatter 
 }
 
 std::optional<Summary> in_one_pass(const Table& x, Index axes, bool float32) {
-  // A few axes of a wider table are found without its exact products, unless those are cheap.
-  const bool in_floats = x.cols < 64 || (4 * axes >= x.cols && x.cols <= 1024);
+  // Beyond these widths, so few axes are found sooner without the table's own products.
+  const bool in_floats = x.cols <= std::min<Index>((float32 ? 700 : 100) + 9 * axes, 1024);
   const bool in_integers = x.cols <= std::min<Index>(64 * (axes + 12), 2048);
   if (!in_floats && !in_integers) return std::nullopt;
   Matrix few(kGuessRows, x.cols);
