@@ -96,12 +96,11 @@ def test_ridge_without_penalty_finds_the_shortest_solution():
     assert_allclose(Ridge(alpha=0).fit(X, y).coef_, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize("shape", [(2000, 450), (600, 300)])
+@pytest.mark.parametrize("shape", [(2000, 550), (300, 600)])
 def test_ridge_by_iteration(shape):
-    X, y = regression(*shape, density=1 if shape[1] > 400 else 0.05)
+    X, y = regression(*shape, density=0.05)
     expected = linear_model.Ridge().fit(X, y)
-    form = np.asarray if shape[1] > 400 else as_sparse
-    assert_same_model(Ridge(tol=1e-10).fit(form(X), y), expected, atol=1e-7)
+    assert_same_model(Ridge(tol=1e-10).fit(as_sparse(X), y), expected, atol=1e-7)
 
 
 @each_form

@@ -82,11 +82,9 @@ class Ridge(LinearRegressor, linear_model.Ridge):
         if self.positive or size > 8192:
             return False
         # Only a direct solve finds the shortest of many solutions.
-        if not alphas.all():
+        if table.sparse is None or not alphas.all():
             return True
-        if table.sparse is not None:
-            return size <= (500 if size == table.cols else 128) * targets
-        return table.rows < 4 * table.cols or size <= 700 * targets
+        return size <= (500 if size == table.cols else 128) * targets
 
     def _solve_directly(
         self, problem: Regression, alphas: Array
