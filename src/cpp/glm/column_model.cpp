@@ -1,6 +1,7 @@
 // A standardised column is its stored entries times a scale, plus a constant. Only the stored part
 // is applied row by row. The constants of all coordinates add up to one shift per output, whose
-// effect on each slope is known in advance, so sparse columns stay sparse.
+// effect on each slope is known in advance, so sparse columns stay sparse. Dense columns have no
+// constants, and need no shifts: there an intercept is a column like the others.
 #include "glm/column_model.h"
 
 #include <stdexcept>
@@ -49,8 +50,7 @@ struct Column {
 
   template <class Visit>
   void each(Visit&& visit) const {
-    for (Index e = 0; entries && e < size; ++e) visit(entries[e].row, entries[e].value);
-    for (Index i = 0; values && i < size; ++i) visit(i, values[i]);
+    for (Index e = 0; e < size; ++e) visit(entries[e].row, entries[e].value);
   }
 };
 
@@ -107,9 +107,10 @@ class ColumnModel final : public Quadratic {
               Indices outputs, double intercept, double neglect)
       : outputs_(std::move(outputs)),
         several_(loss.outputs > 1),
+        shifts_(packed.table().sparse()),
         columns_(columns.size()),
         diagonal_(columns.size()),
-        coupling_(Matrix::Zero(length(columns), loss.outputs)),
+        coupling_(allocate_zeros(length(columns), shifts_ * loss.outputs, "the working set")),
         shift_(Vector::Zero(loss.outputs)),
         stored_pull_(Vector::Zero(loss.outputs)),
         moved_(allocate_zeros(loss.outputs, state.rows(), "margins")) {
@@ -119,18 +120,23 @@ class ColumnModel final : public Quadratic {
       probabilities_ = state.transpose();
       weighted_ = probabilities_ * weights.matrix().asDiagonal();
       mean_moved_.setZero(state.rows());
-      shift_hessian_ = -multiply(view(weighted_), view(state));
-      shift_hessian_.diagonal() =
-          (weighted_.array() * (1 - probabilities_.array())).rowwise().sum();
+      if (shifts_) {
+        shift_hessian_ = -multiply(view(weighted_), view(state));
+        shift_hessian_.diagonal() =
+            (weighted_.array() * (1 - probabilities_.array())).rowwise().sum();
+      }
     } else {
       weighted_ = flat(state).transpose();
       shift_hessian_ = Matrix::Constant(1, 1, weighted_.sum());
     }
     const std::vector<Column> listed = list_columns(packed, neglect);
     const double entries = packed.table().entries() / volume(std::max<Index>(packed.cols(), 1));
-    for_ranges(length(columns), entries * volume(loss.outputs + 1), [&](Range some) {
+    intercepts_.setConstant(shifts_ ? 0 : state.rows(), intercept);
+    const Column last = shifts_ ? Column{nullptr, nullptr, 0, intercept}
+                                : Column{intercepts_.data(), nullptr, state.rows()};
+    for_ranges(length(columns), entries * volume(coupling_.cols() + 1), [&](Range some) {
       for (Index c = some.begin; c < some.end; ++c) {
-        columns_[c] = columns[c] < 0 ? Column{nullptr, nullptr, 0, intercept} : listed[columns[c]];
+        columns_[c] = columns[c] < 0 ? last : listed[columns[c]];
         prepare(c, state);
       }
     });
@@ -144,18 +150,16 @@ class ColumnModel final : public Quadratic {
     const Column& x = columns_[c];
     const Index k = outputs_[c];
     const double* moved = &moved_(k, 0);
-    double stored = 0;
-    if (!several_) {
-      stored = x.entries ? x.dot([&](Index i) { return moved[i]; })
-                         : (x.dense() * Values(moved, x.size)).sum();
-    } else {
-      const double *weighted = &weighted_(k, 0), *mean = mean_moved_.data();
-      stored = x.entries ? x.dot([&](Index i) { return weighted[i] * (moved[i] - mean[i]); })
-                         : (x.dense() * Values(weighted, x.size) *
-                            (Values(moved, x.size) - Values(mean, x.size)))
-                               .sum();
+    const double *weighted = &weighted_(k, 0), *mean = mean_moved_.data();
+    if (!shifts_) {
+      if (!several_) return (x.dense() * Values(moved, x.size)).sum();
+      return (x.dense() * Values(weighted, x.size) * (Values(moved, x.size) - Values(mean, x.size)))
+          .sum();
     }
-    return (x.entries ? unit_ : 1) * stored + coupling_.row(c).dot(shift_) +
+    const double stored = several_
+                              ? x.dot([&](Index i) { return weighted[i] * (moved[i] - mean[i]); })
+                              : x.dot([&](Index i) { return moved[i]; });
+    return unit_ * stored + coupling_.row(c).dot(shift_) +
            x.constant * (stored_pull_[k] + shift_hessian_.row(k).dot(shift_));
   }
 
@@ -164,11 +168,13 @@ class ColumnModel final : public Quadratic {
     const Index k = outputs_[c];
     double *moved = &moved_(k, 0), *mean = mean_moved_.data();
     const double* factor = several_ ? &probabilities_(k, 0) : weighted_.data();
-    if (!x.entries) {
+    if (!shifts_) {
       Eigen::Map<Array>(several_ ? mean : moved, x.size) +=
           step * x.dense() * Values(factor, x.size);
       if (several_) Eigen::Map<Array>(moved, x.size) += step * x.dense();
-    } else if (several_) {
+      return;
+    }
+    if (several_) {
       x.each([=](Index i, double value) {
         moved[i] += step * value;
         mean[i] += step * value * factor[i];
@@ -228,27 +234,24 @@ class ColumnModel final : public Quadratic {
     const Column& x = columns_[c];
     const Index k = outputs_[c];
     const double* weighted = &weighted_(k, 0);
+    if (!shifts_) {
+      const auto squares = x.dense() * Values(weighted, x.size) * x.dense();
+      diagonal_[c] =
+          several_ ? (squares * (1 - Values(&probabilities_(k, 0), x.size))).sum() : squares.sum();
+      return;
+    }
     auto coupling = coupling_.row(c);
     double own = 0, square = 0;
-    if (several_ && x.values) {
-      const Array negated = -x.dense() * Values(weighted, x.size);
-      const Array curved = negated * (Values(&probabilities_(k, 0), x.size) - 1);
-      multiply_add(target(coupling).transposed(), view(probabilities_), view(negated));
-      own = curved.sum();
-      square = (curved * x.dense()).sum();
-    } else if (several_) {
+    if (several_) {
       x.each([&](Index i, double value) {
         const double curvature = weighted[i] * (1 - state(i, k));
         coupling -= value * weighted[i] * state.row(i);
         own += value * curvature;
         square += value * curvature * value;
       });
-    } else if (x.entries) {
+    } else {
       own = unit_ * x.dot([&](Index i) { return roots_[i]; });
       square = unit_ * x.sum([](Entry e) { return double{e.value} * e.value; });
-    } else {
-      own = (x.dense() * Values(weighted, x.size)).sum();
-      square = (x.dense() * Values(weighted, x.size) * x.dense()).sum();
     }
     coupling[k] = own;
     const double constant_part = x.constant * x.constant * shift_hessian_(k, k);
@@ -256,7 +259,8 @@ class ColumnModel final : public Quadratic {
   }
 
   Indices outputs_;
-  bool several_;
+  bool several_, shifts_;
+  Array intercepts_;  // Their column, beside dense ones.
   std::vector<Column> columns_;
   std::unique_ptr<Entry[]> entries_;
   Array roots_;  // Of each row's curvature over unit_.
