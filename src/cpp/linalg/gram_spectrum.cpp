@@ -211,7 +211,7 @@ class Solver {
   const Design& a_;
   Index size_;
   double trace_;
-  SymmetricOperator op_;
+  SymmetricOperator op_;  // Only its costs: the products may need a copy of A.
 };
 
 }  // namespace
