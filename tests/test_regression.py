@@ -254,3 +254,23 @@ def test_ridge_keeps_directions_that_nearly_cancel(shape, cause, size, alpha, fo
     b = np.concatenate([y - y.mean(), np.zeros(shape[1])])
     expected = np.linalg.lstsq(A, b, rcond=1e-14)[0]
     assert_allclose(Ridge(alpha).fit(form(X), y).coef_, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-30])
+def test_ridge_with_dependent_columns_in_wild_units(alpha):
+    X, y = regression(300, 6)
+    X = np.hstack([X, np.eye(3)[np.arange(300) % 3]])
+    units = np.concatenate([np.logspace(-8, 12, 6), np.ones(3)])
+    expected = linear_model.LinearRegression().fit(X, y).predict(X)
+    assert_allclose(
+        Ridge(alpha).fit(X * units, y).predict(X * units), expected, atol=1e-8
+    )
+
+
+def test_ridge_with_repeated_rows_of_a_wide_sparse_table():
+    X, y = regression(100, 40, density=0.5)
+    X, y = np.repeat(X, 2, axis=0), np.repeat(y, 2)
+    wide = as_sparse(X)
+    wide.resize(200, 20_000)
+    expected = linear_model.LinearRegression().fit(X, y).coef_
+    assert_allclose(Ridge(0).fit(wide, y).coef_[:40], expected, atol=1e-9)

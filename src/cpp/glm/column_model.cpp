@@ -107,10 +107,10 @@ class ColumnModel final : public Quadratic {
               Indices outputs, double intercept, double neglect)
       : outputs_(std::move(outputs)),
         several_(loss.outputs > 1),
-        shifts_(packed.table().sparse()),
+        sparse_(packed.table().sparse()),
         columns_(columns.size()),
         diagonal_(columns.size()),
-        coupling_(allocate_zeros(length(columns), shifts_ * loss.outputs, "the working set")),
+        coupling_(allocate_zeros(length(columns), sparse_ * loss.outputs, "the working set")),
         shift_(Vector::Zero(loss.outputs)),
         stored_pull_(Vector::Zero(loss.outputs)),
         moved_(allocate_zeros(loss.outputs, state.rows(), "margins")) {
@@ -120,7 +120,7 @@ class ColumnModel final : public Quadratic {
       probabilities_ = state.transpose();
       weighted_ = probabilities_ * weights.matrix().asDiagonal();
       mean_moved_.setZero(state.rows());
-      if (shifts_) {
+      if (sparse_) {
         shift_hessian_ = -multiply(view(weighted_), view(state));
         shift_hessian_.diagonal() =
             (weighted_.array() * (1 - probabilities_.array())).rowwise().sum();
@@ -131,8 +131,8 @@ class ColumnModel final : public Quadratic {
     }
     const std::vector<Column> listed = list_columns(packed, neglect);
     const double entries = packed.table().entries() / volume(std::max<Index>(packed.cols(), 1));
-    intercepts_.setConstant(shifts_ ? 0 : state.rows(), intercept);
-    const Column last = shifts_ ? Column{nullptr, nullptr, 0, intercept}
+    intercepts_.setConstant(sparse_ ? 0 : state.rows(), intercept);
+    const Column last = sparse_ ? Column{nullptr, nullptr, 0, intercept}
                                 : Column{intercepts_.data(), nullptr, state.rows()};
     for_ranges(length(columns), entries * volume(coupling_.cols() + 1), [&](Range some) {
       for (Index c = some.begin; c < some.end; ++c) {
@@ -151,7 +151,7 @@ class ColumnModel final : public Quadratic {
     const Index k = outputs_[c];
     const double* moved = &moved_(k, 0);
     const double *weighted = &weighted_(k, 0), *mean = mean_moved_.data();
-    if (!shifts_) {
+    if (!sparse_) {
       if (!several_) return (x.dense() * Values(moved, x.size)).sum();
       return (x.dense() * Values(weighted, x.size) * (Values(moved, x.size) - Values(mean, x.size)))
           .sum();
@@ -168,7 +168,7 @@ class ColumnModel final : public Quadratic {
     const Index k = outputs_[c];
     double *moved = &moved_(k, 0), *mean = mean_moved_.data();
     const double* factor = several_ ? &probabilities_(k, 0) : weighted_.data();
-    if (!shifts_) {
+    if (!sparse_) {
       Eigen::Map<Array>(several_ ? mean : moved, x.size) +=
           step * x.dense() * Values(factor, x.size);
       if (several_) Eigen::Map<Array>(moved, x.size) += step * x.dense();
@@ -234,7 +234,7 @@ class ColumnModel final : public Quadratic {
     const Column& x = columns_[c];
     const Index k = outputs_[c];
     const double* weighted = &weighted_(k, 0);
-    if (!shifts_) {
+    if (!sparse_) {
       const auto squares = x.dense() * Values(weighted, x.size) * x.dense();
       diagonal_[c] =
           several_ ? (squares * (1 - Values(&probabilities_(k, 0), x.size))).sum() : squares.sum();
@@ -259,7 +259,7 @@ class ColumnModel final : public Quadratic {
   }
 
   Indices outputs_;
-  bool several_, shifts_;
+  bool several_, sparse_;
   Array intercepts_;  // Their column, beside dense ones.
   std::vector<Column> columns_;
   std::unique_ptr<Entry[]> entries_;

@@ -49,23 +49,33 @@ std::optional<Matrix> solve_in_mixed_precision(const Design& a, const Sample& sa
   return std::nullopt;
 }
 
-// A Gram matrix loses the directions in which columns nearly cancel. The principal axes keep them,
-// and leave out only those without any variance, which gives the shortest of many solutions.
-Matrix solve_along_axes(const Sample& sample, const Design& a, double unit, const Matrix& targets,
+// A Gram matrix loses the directions in which columns nearly cancel. Its refined eigenpairs keep
+// them, and leave out only those without any variance, which gives the shortest of many solutions.
+Matrix solve_along_axes(const Sample& sample, const Design& a, const Matrix& targets,
                         const Array& ridges) {
-  PcaOptions options;
-  options.n_components = std::min(a.rows(), a.cols());
-  const PcaResult pca = principal_axes(sample, options);
-  const Index rank = (pca.singular_values.array() > 0).count();
-  const View axes = view(pca.components).row_range({0, rank});
-  const Array squares = (unit * pca.singular_values.head(rank)).array().square();
+  const GramProblem problem = gram_problem(sample, a, false);
+  const Eigenpairs pairs = gram_spectrum(problem, problem.size(), 0, SpectrumMethod::kDirect).pairs;
+  const Index rank = std::min((pairs.values.array() > 0).count(), a.rows() - sample.center);
+  const View axes = view(pairs.vectors).col_range({0, rank});
+  const auto divide = [&](const Matrix& b) {
+    Matrix along = multiply(axes.transposed(), view(b));
+    for (Index t = 0; t < along.cols(); ++t) {
+      along.col(t).array() /= pairs.values.head(rank).array() + ridges[t];
+    }
+    return multiply(axes, view(along));
+  };
+  const auto penalty = ridges.matrix().asDiagonal();
   Matrix x = Matrix::Zero(a.cols(), targets.cols());
-  for (int step = 0; step < 3; ++step) {  // The later ones remove rounding.
+  Matrix duals = Matrix::Zero(problem.of_rows ? a.rows() : 0, targets.cols());
+  for (int step = 0; step < 4; ++step) {  // The later ones remove rounding.
     const Matrix residuals = step > 0 ? targets - a.times(view(x)) : targets;
-    const Matrix downhill = a.transposed_times(view(residuals)) - x * ridges.matrix().asDiagonal();
-    Matrix along = multiply(axes, view(downhill));
-    for (Index t = 0; t < along.cols(); ++t) along.col(t).array() /= squares + ridges[t];
-    multiply_add(target(x), axes.transposed(), view(along));
+    if (problem.of_rows) {
+      const Matrix change = divide(residuals - duals * penalty);
+      duals += change;
+      x += a.transposed_times(view(change));
+    } else {
+      x += divide(a.transposed_times(view(residuals)) - x * penalty);
+    }
   }
   return x;
 }
@@ -102,7 +112,7 @@ Matrix ridge_weights(const Sample& sample, Matrix targets, const Array& alphas) 
     g.diagonal() = diagonal.array() + alpha * unit * unit;
     const Cholesky cholesky(g);
     if (!(cholesky.least_pivot() > 1e-9)) {
-      return unit * solve_along_axes(sample, a, unit, targets, alphas * unit * unit);
+      return unit * solve_along_axes(sample, a, targets, alphas * unit * unit);
     }
     solution(Eigen::all, columns) = cholesky.solve(Matrix(solution(Eigen::all, columns)));
   }

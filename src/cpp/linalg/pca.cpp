@@ -51,6 +51,16 @@ void complete(Matrix& vectors, Array& lengths, Index head, Index count) {
 
 }  // namespace
 
+GramProblem gram_problem(const Sample& sample, const Design& a, bool float32) {
+  const Array scale = std::sqrt(sample.moments[0].weight) * a.map().scale.abs();
+  return {a,
+          a.rows() < a.cols(),
+          scale * column_spread(sample.moments, sample.center),
+          scale * a.map().shift.abs(),
+          float32,
+          sample.known.float32};
+}
+
 PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
   const Index p = sample.x.cols;
   const Array spread = column_spread(sample.moments, sample.center);
@@ -58,17 +68,7 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
   const double unit = inverse_unit((spread * scale.abs()).maxCoeff());
   scale *= unit;
   const Design a = sample.design(scale);
-  const double root_weight = std::sqrt(sample.moments[0].weight);
-  Array shifts(p);
-  for (Index j = 0; j < p; ++j) {
-    shifts[j] = sample.center * sample.moments[j].mean * a.map().scale[j];
-  }
-  const GramProblem problem{a,
-                            sample.x.rows < p,
-                            root_weight * (spread * scale).abs(),
-                            root_weight * shifts.abs(),
-                            options.float32,
-                            sample.known.float32};
+  const GramProblem problem = gram_problem(sample, a, options.float32);
   const Index solved = std::min(options.n_components, problem.size());
   auto [pairs, rest] = gram_spectrum(problem, solved, options.fraction, options.method);
 

@@ -20,6 +20,9 @@ struct Sample {
   }
 };
 
+// The eigenproblem on the shorter side of `a`, which is a design of the sample.
+GramProblem gram_problem(const Sample& sample, const Design& a, bool float32);
+
 struct PcaOptions {
   Index n_components = 0;  // At most the number of columns.
   double fraction = 0;     // If above zero, the share of variance that chooses n_components.
