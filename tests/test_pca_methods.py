@@ -112,3 +112,11 @@ def test_a_share_of_the_variance(method, shape):
     axes = axes_of(X, method, k=0, fraction=0.99)
     assert len(axes.components) == 7  # 0.49**7 < 0.01 < 0.49**6
     assert_are_leading_axes(axes, centered(X))
+
+
+@pytest.mark.parametrize("center", [True, False])
+def test_wide_sparse_table_with_mostly_empty_columns(center):
+    X = counts_table((130, 500))
+    X[:, np.arange(500) % 3 != 1] = 0
+    expected = axes_of(X, "direct", center=center)
+    assert_same_axes(axes_of(sparse.csr_array(X), "krylov", center=center), expected)

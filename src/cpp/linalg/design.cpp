@@ -316,6 +316,16 @@ Matrix Design::gram_times(bool of_rows, View v) const {
   return round_trip(v, 0, [](Range, MatrixMap, Vector&) {}).product;
 }
 
+// A copy for products alone. One in CSC leaves out the columns of zeros, which hashing makes many.
+Design Design::in_other_storage() const {
+  if (x_.storage == Storage::kCsc) return Design(in_other_format(x_), map_, true, row_scale_);
+  Indices used{0};  // Never none.
+  for (Index j = 1; j < cols(); ++j) {
+    if (!moments_ || (*moments_)[j].deviation != 0 || (*moments_)[j].mean != 0) used.push_back(j);
+  }
+  return Design(sparse_columns(x_, used), map_.select(used), true, row_scale_);
+}
+
 // A sparse product is fastest in one sweep along the lines of the side that is summed over, since
 // only the shorter side is then reached out of order.
 std::function<Matrix(View)> Design::gram_operator(bool of_rows) const {
@@ -324,26 +334,23 @@ std::function<Matrix(View)> Design::gram_operator(bool of_rows) const {
   if (!x_.sparse() || !implicit_ || (turns && !(oblong && can_spare(16 * x_.entries())))) {
     return [this, of_rows](View v) { return gram_times(of_rows, v); };
   }
-  Table lines = turns ? in_other_format(x_) : x_;
-  if (!of_rows) {
-    Design by_rows = *this;
-    by_rows.x_ = std::move(lines);
-    return [by_rows](View v) { return by_rows.gram_times(false, v); };
-  }
+  Design a = turns ? in_other_storage() : *this;
+  if (!of_rows) return [a = std::move(a)](View v) { return a.gram_times(false, v); };
+  Table lines = a.x_;
   std::swap(lines.rows, lines.cols);
   lines.storage = Storage::kCsr;
-  return [this, transpose = Design(std::move(lines))](View v) {
-    const Range all{0, rows()};
+  return [a = std::move(a), transpose = Design(std::move(lines))](View v) {
+    const Range all{0, a.rows()};
     Matrix u = v.eigen();
-    scale_rows(all, rows_of(u, all));
+    a.scale_rows(all, rows_of(u, all));
     const Vector totals = column_sums(view(u));
     RoundTrip trip =
         transpose.round_trip(view(u), v.cols, [&](Range some, MatrixMap block, Vector& constant) {
-          map_transposed(some, block, totals);
-          constant += map_factor(some, block);
+          a.map_transposed(some, block, totals);
+          constant += a.map_factor(some, block);
         });
     add_to_rows(rows_of(trip.product, all), trip.sums);
-    scale_rows(all, rows_of(trip.product, all));
+    a.scale_rows(all, rows_of(trip.product, all));
     return std::move(trip.product);
   };
 }

@@ -83,6 +83,7 @@ class Design {
   bool reads_float32(Index k) const {
     return k == 1 && (implicit_ || map_.empty()) && x_.all_float32();
   }
+  Design in_other_storage() const;
   Matrix from_standardized(Matrix products) const;
   Matrix centered_sparse_gram() const;
   bool knows_gram(bool of_rows, bool float32) const;
