@@ -105,6 +105,24 @@ def test_float32_is_right_to_its_precision(method, shape, container, spectrum):
     assert_close(with_signs_of(V[:4], axes.components), V[:4], 1e-4)
 
 
+@pytest.mark.parametrize("shape", [(1500, 1100), (1100, 1500)], ids=str)
+@pytest.mark.parametrize("spectrum", SPECTRA)
+def test_lanczos_on_large_float32_tables(shape, spectrum):
+    rng = np.random.default_rng(0)
+    plain = with_spectrum(rng, *shape, SPECTRA[spectrum])
+    counts = rng.integers(1, 3, size=shape[0])
+    for offset, unit, order in [(1, 1, "C"), (30, 1, "F"), (0, 1e25, "C")]:
+        X = np.asarray(unit * (plain + offset * plain.std()), np.float32, order)
+        A = centered(X.repeat(counts, axis=0)) / unit
+        axes = axes_of(X, "krylov", counts.astype(float), float32=True)
+        V, found = axes.components, axes.singular_values / unit
+        expected = np.linalg.svd(A, compute_uv=False)[:K]
+        assert_allclose(found, expected, rtol=1e-6)
+        assert_close(V @ V.T, np.eye(K), 1e-6)
+        residuals = np.linalg.norm(A.T @ (A @ V.T) - V.T * found**2, axis=0)
+        assert (residuals <= 1e-5 * found**2 + 1e-14 * found[0] ** 2).all()
+
+
 @each_method
 @each_shape
 def test_a_share_of_the_variance(method, shape):

@@ -40,10 +40,10 @@ TEST_F(Linalg, CholeskyFactorsAndSolves) {
   }
 }
 
-TEST_F(Linalg, SingularSystemGetsTheShortestSolution) {
-  const Matrix a = Matrix::Ones(4, 4), b = Matrix::Constant(4, 1, 8);
+TEST_F(Linalg, SingularMatrixGetsThePseudoInverse) {
+  const Matrix a = Matrix::Ones(4, 4);
   EXPECT_EQ(Cholesky(a).least_pivot(), 0);
-  EXPECT_TRUE(close(solve_semidefinite(a, b), Matrix::Constant(4, 1, 2), 1e-12));
+  EXPECT_TRUE(close(pseudo_inverse(a), Matrix::Constant(4, 4, 1.0 / 16), 1e-12));
 }
 
 TEST_F(Linalg, EighOrdersRepeatedAndNegativeValues) {
@@ -57,8 +57,8 @@ TEST_F(Linalg, EighOrdersRepeatedAndNegativeValues) {
 TEST_F(Linalg, KrylovFindsLeadingPairsOrGivesUp) {
   const Matrix values = tabulate(200, 1, [](Index i, Index) { return 1 / (1.0 + i / 2); });
   const Matrix a = with_spectrum(values);
-  const SymmetricOperator op{200, [&](View v) { return product(a, copy_of(v)); },
-                             [](Index columns) { return 4e4 * columns; }};
+  const SymmetricOperator op{{200, [](Index columns) { return 4e4 * columns; }},
+                             [&](View v) { return product(a, copy_of(v)); }};
   KrylovOptions options;
   const auto pairs = krylov_eigh(op, 6, options);
   ASSERT_TRUE(pairs.has_value());

@@ -153,14 +153,10 @@ py::tuple eigenpairs(py::handle a, Index k) {
   return py::make_tuple(to_numpy(pairs.values), to_numpy(std::move(rows)));
 }
 
-py::array pseudo_inverse(py::handle a) {
+py::array inverse_of(py::handle a) {
   Arguments in;
   const View m = square(in, a);
-  return matrix_from(volume(m.rows, m.cols), [&] {
-    Matrix inverse = solve_semidefinite(m.eigen(), Matrix::Identity(m.rows, m.rows));
-    mirror_upper(inverse);
-    return inverse;
-  });
+  return matrix_from(volume(m.rows, m.cols), [&] { return pseudo_inverse(m.eigen()); });
 }
 
 // Minus infinity unless the matrix is positive definite.
@@ -185,7 +181,7 @@ void bind_linalg(py::module_& m) {
   m.def("scatter_factor", &factor_of, "x"_a, "moments"_a, "weights"_a, py::kw_only(), "center"_a);
   m.def("eigh", &eigenpairs, "a"_a, "k"_a);
   m.def("log_determinant", &log_determinant, "a"_a);
-  m.def("pseudo_inverse", &pseudo_inverse, "a"_a);
+  m.def("pseudo_inverse", &inverse_of, "a"_a);
 }
 
 }  // namespace pyprep::bindings

@@ -89,13 +89,17 @@ Matrix Cholesky::solve_factor(Matrix x) const {
   return scale_.matrix().asDiagonal() * x;
 }
 
-Matrix solve_semidefinite(const Matrix& a, const Matrix& b) {
-  require_memory(a.rows(), a.cols(), 3, "a linear solve");
-  if (const Cholesky cholesky(a); cholesky.least_pivot() > 1e-10) return cholesky.solve(b);
+Matrix pseudo_inverse(const Matrix& a) {
+  const Index size = a.rows();
+  require_memory(a.rows(), a.cols(), 3, "an inverse");
+  if (const Cholesky cholesky(a); cholesky.least_pivot() > 1e-10) {
+    Matrix inverse = cholesky.solve(Matrix(Matrix::Identity(size, size)));
+    mirror_upper(inverse);
+    return inverse;
+  }
 
   // With d the scale and c = d a d, d pinv(c) d is a generalised inverse of a. Projecting the null
   // space out on both sides makes it the Moore-Penrose one.
-  const Index size = a.rows();
   Vector scale = inverse_roots(a.diagonal());
   Eigenpairs pairs = eigh(scale.asDiagonal() * a * scale.asDiagonal(), size);
   scale = (scale.array() > 0).select(scale, 1);
@@ -105,9 +109,7 @@ Matrix solve_semidefinite(const Matrix& a, const Matrix& b) {
   Matrix null = pairs.vectors.rightCols(size - rank), range = pairs.vectors.leftCols(rank);
   orthonormalize(null, View{});
   project_out(range, view(null));
-  const Matrix inner = pairs.values.head(rank).cwiseInverse().asDiagonal() *
-                       multiply(view(range).transposed(), view(b));
-  return multiply(view(range), view(inner));
+  return gram(view(transposed(range, pairs.values.head(rank).array().sqrt().inverse())));
 }
 
 }  // namespace pyprep

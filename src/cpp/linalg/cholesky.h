@@ -34,8 +34,8 @@ class Cholesky {
   double least_pivot_ = 0;
 };
 
-// pinv(a) b. The rank is judged on the scaled matrix, so a column in small units is kept.
-Matrix solve_semidefinite(const Matrix& a, const Matrix& b);
+// The rank is judged on the scaled matrix, so a column in small units is kept.
+Matrix pseudo_inverse(const Matrix& a);
 
 inline double cholesky_cost(Index size) { return volume(size, size) * (0.015 * volume(size) + 4); }
 

@@ -68,7 +68,13 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
   }
   Array row_scale;
   if (weights) row_scale = Eigen::Map<const Array>(weights, x.rows).sqrt();
-  return Design(std::move(x), std::move(map), mild, std::move(row_scale));
+  // The mean row must not be much longer than the centred ones, and no product leave the range.
+  const Array spreads = column_spread(moments, center) * map.scale;
+  const bool small = (map.shift * map.scale).square().sum() <= 4 * spreads.square().sum() &&
+                     (map.scale == 0 || (map.scale > 1e-15 && map.scale < 1e15)).all();
+  Design a(std::move(x), std::move(map), mild, std::move(row_scale));
+  a.implicit_in_float32_ = small && a.x_.all_float32();
+  return a;
 }
 
 void Design::use_summary(const Moments& moments, const KnownProducts& known) {
@@ -82,22 +88,18 @@ void Design::use_summary(const Moments& moments, const KnownProducts& known) {
 
 template <class T>
 Design::Factor<T> Design::right_factor(View v) const {
-  Factor<T> factor;
+  if (!x_.sparse() && !maps_factor<T>()) return {pad_columns<T>(v), {}};
+  Matrix scaled = allocate(v.rows, v.cols, "a matrix product");
+  const auto scale_range = [&](Range r) -> Eigen::RowVectorXd {
+    auto block = rows_of(scaled, r);
+    block = v.row_range(r).eigen();
+    return maps_factor<T>() ? map_factor(r, block) : Eigen::RowVectorXd();
+  };
+  auto constant = sum_ranges(Partition(v.rows, 1.5 * volume(v.cols), 0, 16), scale_range);
   if constexpr (std::is_same_v<T, double>) {
-    if (x_.sparse() || implicit_) {
-      Matrix scaled = allocate(v.rows, v.cols, "a matrix product");
-      const auto scale_range = [&](Range r) -> Eigen::RowVectorXd {
-        auto block = rows_of(scaled, r);
-        block = v.row_range(r).eigen();
-        return implicit_ ? map_factor(r, block) : Eigen::RowVectorXd();
-      };
-      factor.constant = sum_ranges(Partition(v.rows, 1.5 * volume(v.cols), 0, 16), scale_range);
-      factor.weights = x_.sparse() ? std::move(scaled) : pad_columns<T>(view(scaled));
-      return factor;
-    }
+    if (x_.sparse()) return {std::move(scaled), std::move(constant)};
   }
-  factor.weights = pad_columns<T>(v);
-  return factor;
+  return {pad_columns<T>(view(scaled)), std::move(constant)};
 }
 
 void Design::scale_rows(Range rows, MatrixMap block) const {
@@ -144,15 +146,19 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   const Index outer = transposed ? cols() : rows(), inner = transposed ? rows() : cols();
   // Tiles are long in the direction in which X is contiguous.
   const bool inner_contiguous = x_.row_major() != transposed;
-  const Index run = std::min<Index>(inner_contiguous ? inner : outer,
-                                    k < 4 || (inner_contiguous && k <= 24) ? 2048 : 256);
-  const Index across = std::min<Index>(round_up(kBlockSize / run, 24), 768);
+  // Against a narrow v, reading takes the time, and the processor follows only a few long lines.
+  const bool streams = !inner_contiguous && k >= 4 && k <= 16 && !(mapped && sizeof(T) == 4);
+  const Index longest = k < 4 || (inner_contiguous && k <= 24) ? 2048 : streams ? 1024 : 256;
+  const Index run = std::min(inner_contiguous ? inner : outer, longest);
+  const Index across =
+      streams ? 128 / Index{sizeof(T)} : std::min<Index>(round_up(kBlockSize / run, 24), 768);
   const Index inner_step = inner_contiguous ? run : across;
   // Blocks of the result stay in cache too, unless that would mean repacking a large v often.
   const Index most_rows = round_up(std::max(2 * kBlockSize / k, std::min<Index>(inner, 256)), 24);
   const Index outer_step = std::min(
-      most_rows,
-      inner_contiguous ? across : std::min<Index>(run, std::max<Index>(256, kBlockSize / inner)));
+      most_rows, inner_contiguous ? across
+                                  : std::min<Index>(run, std::max<Index>(streams ? longest : 256,
+                                                                         kBlockSize / inner)));
   const auto add = [&](BlockReader<S>& reader, Range some, Range inner_range, MatrixMap out) {
     inner_range.in_steps(inner_step, [&](Range part) {
       const auto tile = transposed ? reader.read(part, some).transposed() : reader.read(some, part);
@@ -221,13 +227,18 @@ void Design::times(View v, const Sink& sink) const {
 template void Design::times<float>(View, const Sink&) const;
 template void Design::times<double>(View, const Sink&) const;
 
+template <class T>
 Matrix Design::times(View v) const {
   Matrix out = allocate(rows(), v.cols, "a matrix product");
-  times(v, [&](Range rows, MatrixMap block) { rows_of(out, rows) = block; });
+  times<T>(v, [&](Range rows, MatrixMap block) { rows_of(out, rows) = block; });
   return out;
 }
 
+template Matrix Design::times<double>(View) const;
+
+template <class T>
 Matrix Design::transposed_times(View u) const {
+  if (std::is_same_v<T, float> && x_.sparse()) return transposed_times(u);
   Matrix copy;
   if (row_scale_.size() > 0 || u.col_stride != 1 || u.row_stride != u.cols) {
     copy = u.eigen();
@@ -240,21 +251,31 @@ Matrix Design::transposed_times(View u) const {
   } else {
     out = allocate(cols(), u.cols, "a matrix product");
     const Sink keep = [&](Range cols, MatrixMap block) { rows_of(out, cols) = block; };
-    reads_float32(u.cols) ? tiled_product<float>(true, u, 1, false, keep)
-                          : tiled_product<double>(true, u, u.cols, !implicit_, keep);
+    if constexpr (std::is_same_v<T, float>) {
+      tiled_product<T>(true, view(pad_columns<T>(u)), u.cols, !maps_factor<T>(), keep);
+    } else if (reads_float32(u.cols)) {
+      tiled_product<float>(true, u, 1, false, keep);
+    } else {
+      tiled_product<T>(true, u, u.cols, !implicit_, keep);
+    }
   }
-  if (implicit_) map_transposed(out, column_sums(u));
+  if (maps_factor<T>()) map_transposed(out, column_sums(u));
   return out;
 }
 
+template Matrix Design::transposed_times<double>(View) const;
+
+template <class T>
 Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
                                      bool send_back) const {
+  constexpr bool kNarrow = std::is_same_v<T, float>;
+  if (kNarrow && x_.sparse()) return round_trip(v, sum_count, link, send_back);
   const Index k = v.cols, p = cols();
-  const Index shortest = !x_.row_major()             ? 256
-                         : k == 1                    ? 8
-                         : k == simd::kWidth<double> ? 16
-                         : k < 16                    ? 48
-                                                     : 96;
+  const Index shortest = !x_.row_major()                    ? 256
+                         : k == 1                           ? 8
+                         : !kNarrow && k == simd::kWidth<T> ? 16
+                         : k < 16                           ? 48
+                                                            : 96;
   const bool csr = x_.storage == Storage::kCsr;
   const Index step =
       csr ? 32 : std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
@@ -262,30 +283,30 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
   const bool fused = x_.sparse() ? csr && p * k <= 8 * kBlockSize
                                  : step * p <= 32 * kBlockSize && (rows() >= 4 * step || p <= 1024);
   if (!fused) {
-    Matrix forward = times(v);
+    Matrix forward = times<T>(v);
     const Partition parts(rows(), volume(k) + 0.05 * volume(sum_count), volume(sum_count), 16);
     Vector sums = sum_ranges(parts, [&](Range task) {
       Vector part = Vector::Zero(sum_count);
       task.in_steps(256, [&](Range some) { link(some, rows_of(forward, some), part); });
       return part;
     });
-    return {send_back ? transposed_times(view(forward)) : Matrix(), std::move(sums), {}};
+    return {send_back ? transposed_times<T>(view(forward)) : Matrix(), std::move(sums), {}};
   }
 
-  const Factor<double> factor = right_factor<double>(v);
+  const Factor<T> factor = right_factor<T>(v);
   const Index back_rows = send_back ? p : 0;
   const Partition parts(rows(), round_trip_cost(k) / volume(rows()),
                         volume(back_rows, k) + volume(sum_count), step);
   const auto run = [&](auto source, Range task) {
     using S = decltype(source);
     RoundTrip part{Matrix::Zero(back_rows, k), Vector::Zero(sum_count), Vector::Zero(k)};
-    BlockReader<S> reader(x_, implicit_ ? nullptr : &map_);
+    BlockReader<S> reader(x_, maps_factor<T>() ? nullptr : &map_);
     Matrix buffer(std::min(step, task.size()), k);
     task.in_steps(step, [&](Range some) {
       const auto tile = csr ? Strided<const S>{} : reader.read(some, {0, p});
       auto block = rows_of(buffer, {0, some.size()});
       if (csr) {
-        gather_product(x_.compressed, some, view(factor.weights), block);
+        if constexpr (!kNarrow) gather_product(x_.compressed, some, view(factor.weights), block);
       } else {
         block.setZero();
         multiply_add(target(block), tile, view(factor.weights));
@@ -297,24 +318,32 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
       scale_rows(some, block);
       if (csr) {
         scatter_product(x_.compressed, some, view(block), part.product.data());
+      } else if constexpr (kNarrow) {
+        multiply_add(target(part.product), tile.transposed(), view(pad_columns<T>(view(block))));
       } else {
         multiply_add(target(part.product), tile.transposed(), view(block));
       }
-      if (implicit_) add_column_sums(block, part.sent.data());
+      if (maps_factor<T>()) add_column_sums(block, part.sent.data());
     });
     return part;
   };
   const bool float32 = reads_float32(k);
-  RoundTrip total = sum_ranges(
-      parts, [&](Range task) { return float32 ? run(float{}, task) : run(double{}, task); });
-  if (implicit_) map_transposed(total.product, total.sent);
+  RoundTrip total =
+      sum_ranges(parts, [&](Range task) { return float32 ? run(float{}, task) : run(T{}, task); });
+  if (maps_factor<T>()) map_transposed(total.product, total.sent);
   return total;
 }
 
+template Design::RoundTrip Design::round_trip<double>(View, Index, const Link&, bool) const;
+
+template <class T>
 Matrix Design::gram_times(bool of_rows, View v) const {
-  if (of_rows) return times(view(transposed_times(v)));
-  return round_trip(v, 0, [](Range, MatrixMap, Vector&) {}).product;
+  if (of_rows) return times<T>(view(transposed_times<T>(v)));
+  return round_trip<T>(v, 0, [](Range, MatrixMap, Vector&) {}).product;
 }
+
+template Matrix Design::gram_times<float>(bool, View) const;
+template Matrix Design::gram_times<double>(bool, View) const;
 
 // A copy for products alone. One in CSC leaves out the columns of zeros, which hashing makes many.
 Design Design::in_other_storage() const {
@@ -331,7 +360,8 @@ Design Design::in_other_storage() const {
 std::function<Matrix(View)> Design::gram_operator(bool of_rows) const {
   const bool turns = (x_.storage == Storage::kCsr) == of_rows;
   const bool oblong = std::max(rows(), cols()) >= 3 * std::min(rows(), cols());
-  if (!x_.sparse() || !implicit_ || (turns && !(oblong && can_spare(16 * x_.entries())))) {
+  const bool gains = turns ? oblong && can_spare(16 * x_.entries()) : of_rows;
+  if (!x_.sparse() || !implicit_ || !gains) {
     return [this, of_rows](View v) { return gram_times(of_rows, v); };
   }
   Design a = turns ? in_other_storage() : *this;
@@ -433,7 +463,8 @@ double Design::round_trip_cost(Index k) const {
   return x_.entries() * entry + 2 * volume(rows() + cols(), k);
 }
 
-double Design::gram_times_cost(bool of_rows, Index k) const {
+double Design::gram_times_cost(bool of_rows, Index k, bool float32) const {
+  if (float32) return (round_trip_cost(k) + 0.3 * x_.entries() * of_rows) / 2;
   // A dense X may be read twice, and widened each time.
   const double extra = x_.sparse() ? 0 : 0.3 * (of_rows + (1 + of_rows) * x_.all_float32());
   return round_trip_cost(k) + extra * x_.entries();

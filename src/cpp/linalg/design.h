@@ -30,12 +30,16 @@ class Design {
   // Receives finished rows of a product, from many threads at once.
   using Sink = std::function<void(Range rows, MatrixMap block)>;
 
-  // A v. With T = float, dense tables are multiplied in float32 after the map is applied.
+  // In the products that follow, T = float multiplies a dense table in float32.
+
+  // A v
   template <class T = double>
   void times(View v, const Sink& sink) const;
+  template <class T = double>
   Matrix times(View v) const;
 
   // A' u
+  template <class T = double>
   Matrix transposed_times(View u) const;
 
   // Turns rows of A v into the rows to send back, in place, and may add to `sums`.
@@ -53,9 +57,11 @@ class Design {
   };
 
   // A' link(A v), reading a dense X once. Without `send_back`, only the sums are computed.
+  template <class T = double>
   RoundTrip round_trip(View v, Index sum_count, const Link& link, bool send_back = true) const;
 
   // A'A v, or AA' v.
+  template <class T = double>
   Matrix gram_times(bool of_rows, View v) const;
 
   // The same, for many products. It may hold a copy of a sparse X, and must not outlive the design.
@@ -67,7 +73,7 @@ class Design {
 
   // Nanoseconds on one core for those products with k columns, and for a Gram matrix.
   double round_trip_cost(Index k) const;
-  double gram_times_cost(bool of_rows, Index k) const;
+  double gram_times_cost(bool of_rows, Index k, bool float32 = false) const;
   double gram_cost(bool of_rows, bool float32) const;
 
  private:
@@ -83,6 +89,10 @@ class Design {
   bool reads_float32(Index k) const {
     return k == 1 && (implicit_ || map_.empty()) && x_.all_float32();
   }
+  template <class T>
+  bool maps_factor() const {
+    return std::is_same_v<T, double> ? implicit_ : implicit_in_float32_;
+  }
   Design in_other_storage() const;
   Matrix from_standardized(Matrix products) const;
   Matrix centered_sparse_gram() const;
@@ -94,7 +104,8 @@ class Design {
 
   Table x_;
   ColumnMap map_;
-  bool implicit_;
+  bool implicit_;  // Whether the map is applied to the small factor of a product, and not to X.
+  bool implicit_in_float32_ = false;
   Array row_scale_;
   const Moments* moments_ = nullptr;
   const KnownProducts* known_ = nullptr;

@@ -38,8 +38,7 @@ class Solver {
       : problem_(problem),
         a_(problem.a),
         size_(problem.size()),
-        trace_(problem.column_norms.square().sum()),
-        op_{size_, nullptr, [this](Index k) { return a_.gram_times_cost(problem_.of_rows, k); }} {}
+        trace_(problem.column_norms.square().sum()) {}
 
   GramSpectrum solve(Index k, double fraction, SpectrumMethod method) {
     if (fraction > 0) return direct(size_, fraction, float32_pays(size_));
@@ -49,12 +48,15 @@ class Solver {
     const double plain =
         a_.gram_cost(problem_.of_rows, float32) + leading_eigenpairs_cost(size_, k);
     const double mixed = plain < kCheap ? kInfinity : mixed_cost(k), best = std::min(plain, mixed);
-    if (method == SpectrumMethod::kKrylov || (automatic && krylov_cost(op_, k) < best)) {
+    const double in_float64 = krylov_cost(traits(false), k);
+    const bool rough = problem_.float32 && !a_.table().sparse() && in_float64 >= kCheap &&
+                       may_resolve(k) && krylov_cost(traits(true), k) < in_float64;
+    if (method == SpectrumMethod::kKrylov || (automatic && krylov_cost(traits(rough), k) < best)) {
       // A spectrum that slows the iteration on A would slow it on the Gram matrix too.
       const double fallback =
           best + std::min(2 * eigh_cost(size_, k), 5 * leading_eigenpairs_cost(size_, k));
       const double budget = automatic && size_ <= kLargestFallback ? fallback : kInfinity;
-      if (auto pairs = krylov(k, budget)) {
+      if (auto pairs = rough ? krylov_in_float32(k, budget) : krylov(k, budget)) {
         // The trace gives the rest by subtraction, unless that cancels.
         if (size_ > kLargestFallback / 8 || !cancels(*pairs, false)) return finish(*pairs, k);
       }
@@ -66,6 +68,20 @@ class Solver {
   }
 
  private:
+  OperatorTraits traits(bool float32) const {
+    return {size_,
+            [this, float32](Index k) { return a_.gram_times_cost(problem_.of_rows, k, float32); },
+            float32};
+  }
+
+  // Whether float32 may resolve the k-th eigenvalue. None from there on exceeds what the smaller
+  // columns hold together.
+  bool may_resolve(Index k) const {
+    Array squares = problem_.column_norms.square();
+    std::nth_element(squares.begin(), squares.begin() + (k - 1), squares.end(), std::greater<>());
+    return squares.tail(squares.size() - k + 1).sum() >= kResolvedInFloat32 * trace_;
+  }
+
   bool float32_pays(Index k) const {
     const double wide = a_.gram_cost(problem_.of_rows, false);
     return problem_.float32 && (!problem_.of_rows || 4 * k <= size_) && wide > 1e6 &&
@@ -168,10 +184,7 @@ class Solver {
 
   double mixed_cost(Index k) const {
     if (problem_.float32 || a_.table().sparse() || 2 * k > size_) return kInfinity;
-    // No eigenvalue from the k-th on exceeds what the smaller columns hold together.
-    Array squares = problem_.column_norms.square();
-    std::nth_element(squares.begin(), squares.begin() + (k - 1), squares.end(), std::greater<>());
-    if (squares.tail(squares.size() - k + 1).sum() < 1e-3 * trace_) return kInfinity;
+    if (!may_resolve(k)) return kInfinity;
     return a_.gram_cost(problem_.of_rows, true) + a_.round_trip_cost(round_up(k, 4)) +
            1.3 * leading_eigenpairs_cost(size_, k);
   }
@@ -189,14 +202,16 @@ class Solver {
 
   // Small eigenvalues are reached by running again, orthogonal to the large ones.
   std::optional<Eigenpairs> krylov(Index k, double budget) const {
-    const double tolerance = krylov_cost(op_, k) < kCheap ? 1e-13 : problem_.float32 ? 1e-6 : 1e-8;
-    const SymmetricOperator op{size_, a_.gram_operator(problem_.of_rows), op_.cost};
+    const double tolerance = krylov_cost(traits(false), k) < kCheap ? 1e-13
+                             : problem_.float32                     ? 1e-6
+                                                                    : 1e-8;
+    const SymmetricOperator op{traits(false), a_.gram_operator(problem_.of_rows)};
     Eigenpairs found{Vector(), Matrix(size_, 0)};
     for (int depth = 0; found.values.size() < k; ++depth) {
       const Index missing = k - found.values.size();
       auto level = krylov_eigh(op, missing,
-                               {tolerance, budget, depth ? found.values[0] : 0, view(found.vectors),
-                                depth ? 0 : trace_});
+                               {tolerance, budget, 0, depth ? found.values[0] : 0,
+                                view(found.vectors), depth ? 0 : trace_});
       if (!level) return std::nullopt;
       level->values = level->values.cwiseMax(0);
       const Index resolved = count_above(level->values, kResolved * level->values[0]);
@@ -207,11 +222,19 @@ class Solver {
     return found;
   }
 
+  std::optional<Eigenpairs> krylov_in_float32(Index k, double budget) const {
+    const SymmetricOperator op{traits(true),
+                               [&](View v) { return a_.gram_times<float>(problem_.of_rows, v); }};
+    auto pairs = krylov_eigh(op, k, {1e-6, budget, kResolvedInFloat32, 0, {}, trace_});
+    if (!pairs) return std::nullopt;
+    const bool resolved = pairs->values[k - 1] > kResolvedInFloat32 * pairs->values[0];
+    return resolved && !cancels(*pairs, true) ? pairs : krylov(k, budget);
+  }
+
   const GramProblem& problem_;
   const Design& a_;
   Index size_;
   double trace_;
-  SymmetricOperator op_;  // Only its costs: the products may need a copy of A.
 };
 
 }  // namespace

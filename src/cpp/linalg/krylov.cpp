@@ -15,11 +15,13 @@ namespace {
 constexpr Index kMostSteps = 20000;
 
 // Narrow blocks need the fewest products in all, wide ones make each product cheaper.
-Index block_size(Index k) { return k <= 24 ? 4 : k <= 120 ? 8 : 12; }
+Index block_size(const OperatorTraits& op, Index k) {
+  return round_up(k <= 24 ? 4 : k <= 120 ? 8 : 12, op.float32 ? 8 : 4);
+}
 
 Index capacity_for(Index k, Index block) { return round_up(2 * k + 16 * block, block); }
 
-double step_cost(const SymmetricOperator& op, Index basis, Index block) {
+double step_cost(const OperatorTraits& op, Index basis, Index block) {
   return op.cost(block) + volume(op.size, basis + 8 * block) * (0.5 + 0.12 * volume(block));
 }
 
@@ -52,7 +54,7 @@ double steps_left(const Vector& values, Index k, Index block, double excess) {
 // Gaps take many steps to show, but after three the leading Ritz values tell whether they stand out
 // from the mean eigenvalue. If not, they lie at the edge of noise, where gaps shrink as
 // size^(-2/3).
-double cost_if_flat(const SymmetricOperator& op, const Matrix& projected, Index k, Index block,
+double cost_if_flat(const OperatorTraits& op, const Matrix& projected, Index k, Index block,
                     const KrylovOptions& options) {
   const double mean = (options.trace - projected.trace()) / volume(op.size - projected.rows());
   if (eigh(projected, block).values[std::min(k, block) - 1] > 5 * mean) return 0;
@@ -123,7 +125,7 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
                    view(Matrix(-rest.topRows(count))));
       overlap = gram(view(image));
     }
-    column += rest.bottomRows(size);
+    if (!op.float32) column += rest.bottomRows(size);  // Noise there would stall the residuals.
     projected.block(0, size - block, size, block) = column;
     projected.block(size - block, 0, block, size) = column.transpose();
     const bool clean = (squared_column_norms(rest) <= overlap.diagonal().array()).all();
@@ -150,7 +152,8 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
                                 .cwiseMax(0)
                                 .cwiseSqrt();
     const double excess = worst_excess(ritz.values, residuals, k, options);
-    const bool done = excess <= 1;
+    const bool done = excess <= 1 || std::max(ritz.values[k - 1], 0.0) + residuals[k - 1] <
+                                         options.least_share * ritz.values[0];
     const double left = steps_left(ritz.values, k, block, excess);
     if (!done && (spent > 2 * options.budget || left * cost > options.budget / 1.5)) {
       return std::nullopt;
@@ -172,14 +175,13 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
   throw std::runtime_error("The Lanczos iteration did not converge.");
 }
 
-bool fits(const SymmetricOperator& op, Index k, Index block, Index locked) {
+bool fits(const OperatorTraits& op, Index k, Index block, Index locked) {
   return k > 0 && locked + capacity_for(k, block) + 2 * block <= op.size;
 }
 
-SymmetricOperator dense_operator(Index size, const Matrix* a) {
+OperatorTraits dense_traits(Index size) {
   const double read = size > 1700 ? kReadCost : 0.15;  // From memory, or from cache.
-  return {size, [a](View v) { return multiply(view(*a), v); },
-          [=](Index k) { return volume(size, size) * (read + 0.06 * volume(k)); }};
+  return {size, [=](Index k) { return volume(size, size) * (read + 0.06 * volume(k)); }};
 }
 
 // The direct solver runs on one core, where the others share their work.
@@ -190,15 +192,15 @@ double direct_cost(Index size, Index k) { return 2 * eigh_cost(size, k); }
 std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
                                       const KrylovOptions& options) {
   double spent = 0;
-  for (Index block = block_size(k); fits(op, k, block, options.locked.cols); block *= 2) {
+  for (Index block = block_size(op, k); fits(op, k, block, options.locked.cols); block *= 2) {
     auto pairs = lanczos(op, k, block, options, spent);
     if (!pairs || !may_hide_copies(pairs->values, k, block, options.largest_locked)) return pairs;
   }
   return std::nullopt;
 }
 
-double krylov_cost(const SymmetricOperator& op, Index k) {
-  const Index block = block_size(k), size = capacity_for(k, block);
+double krylov_cost(const OperatorTraits& op, Index k) {
+  const Index block = block_size(op, k), size = capacity_for(k, block);
   if (!fits(op, k, block, 0)) return kInfinity;
   const double steps = 6 + 2.5 * volume(k) / volume(block);
   const Index reached = std::min(size, static_cast<Index>(steps) * block);
@@ -206,7 +208,7 @@ double krylov_cost(const SymmetricOperator& op, Index k) {
 }
 
 Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance) {
-  const SymmetricOperator op = dense_operator(a.rows(), &a);
+  const SymmetricOperator op{dense_traits(a.rows()), [&](View v) { return multiply(view(a), v); }};
   KrylovOptions options;
   options.tolerance = tolerance;
   options.trace = a.trace();
@@ -218,7 +220,7 @@ Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance) {
 }
 
 double leading_eigenpairs_cost(Index size, Index k) {
-  return std::min(2 * krylov_cost(dense_operator(size, nullptr), k), direct_cost(size, k));
+  return std::min(2 * krylov_cost(dense_traits(size), k), direct_cost(size, k));
 }
 
 }  // namespace pyprep

@@ -8,10 +8,15 @@
 
 namespace pyprep {
 
-struct SymmetricOperator {
+// What planning needs to know of an operator.
+struct OperatorTraits {
   Index size;
-  std::function<Matrix(View)> times;
   std::function<double(Index columns)> cost;  // Nanoseconds on one core.
+  bool float32 = false;                       // Whether its products have only that precision.
+};
+
+struct SymmetricOperator : OperatorTraits {
+  std::function<Matrix(View)> times;
 };
 
 struct KrylovOptions {
@@ -19,6 +24,7 @@ struct KrylovOptions {
   // proportion to its gap if another eigenvalue lies within a tenth of it.
   double tolerance = 1e-8;
   double budget = kInfinity;  // Gives up if the rest seems to need more nanoseconds than this.
+  double least_share = 0;     // Ends early if the k-th eigenvalue is below this share of the first.
   double largest_locked = 0;  // The largest eigenvalue among the locked vectors.
   View locked;                // An orthonormal basis to stay orthogonal to.
   double trace = 0;  // Of the operator, if known. It shows early that the budget will not do.
@@ -30,7 +36,7 @@ std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
                                       const KrylovOptions& options);
 
 // What it is likely to cost when the spectrum decays; infinite if k is too large for it.
-double krylov_cost(const SymmetricOperator& op, Index k);
+double krylov_cost(const OperatorTraits& op, Index k);
 
 // The k largest eigenpairs of a positive semi-definite matrix, by whichever method is faster.
 Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance = 1e-13);
