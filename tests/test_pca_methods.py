@@ -5,6 +5,7 @@ import pytest
 from exact import assert_close, centered, with_signs_of, with_spectrum
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.linalg.lapack import dgejsv
 
 from pyprep._input import as_table
 
@@ -121,6 +122,51 @@ def test_lanczos_on_large_float32_tables(shape, spectrum):
         assert_close(V @ V.T, np.eye(K), 1e-6)
         residuals = np.linalg.norm(A.T @ (A @ V.T) - V.T * found**2, axis=0)
         assert (residuals <= 1e-5 * found**2 + 1e-14 * found[0] ** 2).all()
+
+
+def graded_singular_values(A):
+    """One-sided Jacobi is accurate whatever the units of a tall table's columns."""
+    values, _, _, scale, _, _ = dgejsv(A, joba=2, jobu=3, jobv=3, jobr=0)
+    return np.sort(values * scale[0] / scale[1])[::-1]
+
+
+UNITS = {
+    "one huge": lambda p: np.where(np.arange(p) == 7, 1e9, 1),
+    "two tiers": lambda p: np.r_[np.ones(p - 5), 1e7, 1e7, 1e15, 1e15, 1e15],
+    "all sizes": lambda p: np.logspace(0, 9, p),
+}
+
+
+@each_method
+@each_container
+@pytest.mark.parametrize("units", UNITS)
+@pytest.mark.parametrize("k", [1, 8, 130])
+@pytest.mark.parametrize("float32", [False, True])
+def test_columns_in_any_units(method, container, units, k, float32):
+    X = counts_table((4000, 130)) * UNITS[units](130)
+    X = X.astype(np.float32 if float32 else np.float64)
+    expected = graded_singular_values(centered(X))
+    axes = axes_of(container(X), method, k=k, float32=float32)
+    tolerance = 1e-5 if float32 else 5e-10
+    assert_allclose(axes.singular_values, expected[:k], rtol=tolerance)
+    assert_allclose(axes.rest_norm, np.linalg.norm(expected[k:]), rtol=tolerance)
+    assert_close(
+        axes.components @ axes.components.T, np.eye(k), 1e-7 if float32 else 1e-12
+    )
+
+
+@each_container
+@pytest.mark.parametrize("shape", [(1300, 1100), (1100, 1300)], ids=str)
+def test_rest_of_a_large_table_beside_a_huge_column(container, shape):
+    X = counts_table(shape)
+    X[:, 7] = np.random.default_rng(1).normal(size=len(X))
+    A = centered(X)
+    along = A[:, [7]] / np.linalg.norm(A[:, 7])
+    X[:, 7] *= 1e9
+    axes = axes_of(container(X), "auto", k=1)
+    assert_allclose(
+        axes.rest_norm, np.linalg.norm(A - along @ (along.T @ A)), rtol=5e-10
+    )
 
 
 @each_method

@@ -2,6 +2,7 @@
 
 #include <stdexcept>
 
+#include "base/host.h"
 #include "base/product.h"
 #include "base/random.h"
 #include "linalg/cholesky.h"
@@ -51,6 +52,27 @@ void orthonormalize(Matrix& w, View basis, bool projected) {
     if (cholesky.least_pivot() > 1e-2 * amplification) return;
   }
   throw std::runtime_error("Could not find an orthonormal basis.");
+}
+
+Matrix complement(View basis) {
+  Matrix normals = basis.eigen();  // Of the reflections that take it to the first coordinates.
+  const Index size = basis.rows, k = basis.cols;
+  for (Index j = 0; j < k; ++j) {
+    normals.col(j).head(j).setZero();
+    normals(j, j) += std::copysign(1.0, normals(j, j));
+    const Vector normal = normals.col(j).normalized() * std::sqrt(2.0);
+    normals.col(j) = normal;
+    auto later = normals.rightCols(k - j - 1);
+    later -= normal * (normal.transpose() * later).eval();
+  }
+  // Their product is I - N inverse(U) N', where U is the upper triangle of N'N with ones on its
+  // diagonal.
+  Matrix shares = -normals.bottomRows(size - k).transpose();
+  gram(view(normals)).triangularView<Eigen::UnitUpper>().solveInPlace(shares);
+  Matrix out = allocate_zeros(size, size - k, "an orthonormal basis");
+  out.bottomRows(size - k).diagonal().setOnes();
+  multiply_add(target(out), view(normals), view(shares));
+  return out;
 }
 
 }  // namespace pyprep

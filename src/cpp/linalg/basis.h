@@ -16,6 +16,9 @@ Matrix project_out(Matrix& w, View basis);
 // been called and lost no digits.
 void orthonormalize(Matrix& w, View basis, bool projected = false);
 
+// An orthonormal basis of all that is orthogonal to a narrow one.
+Matrix complement(View basis);
+
 Array squared_column_norms(const Matrix& m);
 
 }  // namespace pyprep

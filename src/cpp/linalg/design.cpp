@@ -418,6 +418,23 @@ bool Design::knows_gram(bool of_rows, bool float32) const {
   return known_ && !of_rows && (float32 || !known_->float32);
 }
 
+// Fills the rows of `out` with some rows of a dense A, or with some of its columns.
+template <class T>
+void Design::copy_lines(bool columns, Range some, Strided<T> out) const {
+  const Range block_rows = columns ? Range{0, rows()} : some;
+  const Strided<T> block = out.transposed_if(columns);
+  copy_block(x_, map_, block_rows, columns ? some : Range{0, cols()}, block);
+  if (row_scale_.size() == 0) return;
+  const auto scale = row_scale_.segment(block_rows.begin, block_rows.size()).template cast<T>();
+  using Run = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
+  for (Index i = 0; i < block.rows; ++i) {  // A row without weight may have overflowed T.
+    for (Index j = 0; scale[i] == 0 && j < block.cols; ++j) block(i, j) = 0;
+  }
+  const bool by_rows = block.col_stride == 1;
+  for (Index i = 0; by_rows && i < block.rows; ++i) Run(block.row(i), block.cols) *= scale[i];
+  for (Index j = 0; !by_rows && j < block.cols; ++j) Run(block.col(j), block.rows) *= scale;
+}
+
 template <class T>
 Matrix Design::gram(bool of_rows) const {
   constexpr bool kFloat32 = std::is_same_v<T, float>;
@@ -439,24 +456,43 @@ Matrix Design::gram(bool of_rows) const {
     return out;
   }
   const bool row_major = x_.row_major() && cols() > 8;
-  const auto source = [&](Range some, Strided<T> out) {
-    const Range block_rows = of_rows ? Range{0, rows()} : some;
-    const Strided<T> block = out.transposed_if(of_rows);
-    copy_block(x_, map_, block_rows, of_rows ? some : Range{0, cols()}, block);
-    if (row_scale_.size() == 0) return;
-    const auto scale = row_scale_.segment(block_rows.begin, block_rows.size()).template cast<T>();
-    using Run = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
-    for (Index i = 0; i < block.rows; ++i) {  // A row without weight may have overflowed T.
-      for (Index j = 0; scale[i] == 0 && j < block.cols; ++j) block(i, j) = 0;
-    }
-    for (Index i = 0; row_major && i < block.rows; ++i) Run(block.row(i), block.cols) *= scale[i];
-    for (Index j = 0; !row_major && j < block.cols; ++j) Run(block.col(j), block.rows) *= scale;
-  };
+  const auto source = [&](Range some, Strided<T> out) { copy_lines(of_rows, some, out); };
   return scatter_matrix<T>(of_rows ? cols() : rows(), size, row_major != of_rows, source);
 }
 
 template Matrix Design::gram<float>(bool) const;
 template Matrix Design::gram<double>(bool) const;
+
+template <class T>
+Array Design::unexplained(bool of_rows, View basis) const {
+  const Index size = basis.rows, k = basis.cols;
+  const PackedFactor<T> forth(basis, Eigen::RowVectorXd::Zero(k));
+  const PackedFactor<T> back(basis.transposed(), Eigen::RowVectorXd::Zero(size));
+  constexpr Index kStep = 48;
+  const double line_cost = volume(size) * (kReadCost + volume(2, k) * kMultiplyCost<T>);
+  return sum_ranges(
+      Partition(of_rows ? cols() : rows(), line_cost, volume(size), kStep), [&](Range task) {
+        MatrixOf<T> lines(kStep, size), scores(kStep, k), projected(kStep, size);
+        Array sums = Array::Zero(size);
+        task.in_steps(kStep, [&](Range some) {
+          const Range used{0, some.size()};
+          copy_lines(of_rows, some, target(lines).row_range(used));
+          forth.assign_product(target(scores).row_range(used), view(lines).row_range(used));
+          back.assign_product(target(projected).row_range(used), view(scores).row_range(used));
+          for (Index i = 0; i < used.end; ++i) {
+            sums += (lines.row(i) - projected.row(i))
+                        .array()
+                        .template cast<double>()
+                        .square()
+                        .transpose();
+          }
+        });
+        return sums;
+      });
+}
+
+template Array Design::unexplained<float>(bool, View) const;
+template Array Design::unexplained<double>(bool, View) const;
 
 double Design::round_trip_cost(Index k) const {
   const double entry = x_.sparse() ? 1.5 + 0.6 * volume(k) : kReadCost + 0.12 * volume(k);

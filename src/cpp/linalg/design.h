@@ -71,6 +71,11 @@ class Design {
   template <class T>
   Matrix gram(bool of_rows) const;
 
+  // For a dense A and an orthonormal V: the squared norm of each column of A - AVV', or of each row
+  // of A - VV'A.
+  template <class T>
+  Array unexplained(bool of_rows, View v) const;
+
   // Nanoseconds on one core for those products with k columns, and for a Gram matrix.
   double round_trip_cost(Index k) const;
   double gram_times_cost(bool of_rows, Index k, bool float32 = false) const;
@@ -93,6 +98,8 @@ class Design {
   bool maps_factor() const {
     return std::is_same_v<T, double> ? implicit_ : implicit_in_float32_;
   }
+  template <class T>
+  void copy_lines(bool columns, Range some, Strided<T> out) const;
   Design in_other_storage() const;
   Matrix from_standardized(Matrix products) const;
   Matrix centered_sparse_gram() const;

@@ -18,8 +18,6 @@ namespace {
 // Eigen's QR iteration wins on small matrices, divide and conquer on large ones.
 constexpr Index kLargestForEigen = 48;
 
-bool few(Index size, Index k) { return 10 * k <= size; }
-
 // The positions of the k largest values, in descending order.
 Indices largest_first(const Vector& values, Index k) {
   Indices order(values.size());
@@ -44,9 +42,10 @@ Eigenpairs large_eigh(Matrix a, Index k, double enough) {
   a *= unit;
   const Tridiagonal t(std::move(a));
   Vector values;
-  Matrix rows(few(size, k) ? k : 0, size);
+  Matrix rows(few_pairs(size, k) ? k : 0, size);
   // MRRR can fail, or lose orthogonality, in a tight cluster. Divide and conquer does not.
-  if (!few(size, k) || !largest_tridiagonal_pairs(t.diagonal(), t.off_diagonal(), values, rows) ||
+  if (!few_pairs(size, k) ||
+      !largest_tridiagonal_pairs(t.diagonal(), t.off_diagonal(), values, rows) ||
       !gram(view(rows).transposed()).isIdentity(1e-12)) {
     values = t.diagonal();
     rows = tridiagonal_eigh(values, t.off_diagonal());
@@ -64,10 +63,24 @@ Eigenpairs large_eigh(Matrix a, Index k, double enough) {
 
 }  // namespace
 
+void Eigenpairs::append(Eigenpairs more, Index count) {
+  const Index size = values.size();
+  if (size == 0 && count == more.values.size()) {
+    *this = std::move(more);
+    return;
+  }
+  values.conservativeResize(size + count);
+  values.tail(count) = more.values.head(count);
+  Matrix joined = allocate(more.vectors.rows(), size + count, "eigenvectors");
+  if (size > 0) joined.leftCols(size) = vectors;
+  joined.rightCols(count) = more.vectors.leftCols(count);
+  vectors = std::move(joined);
+}
+
 Eigenpairs eigh(Matrix a, Index k, double enough) {
   const Index size = a.rows();
   if (k == 0) return {Vector(), Matrix(size, 0)};
-  require_memory(size, size, few(size, k) ? 0.5 : 3, "an eigendecomposition");
+  require_memory(size, size, few_pairs(size, k) ? 0.5 : 3, "an eigendecomposition");
   check_interrupt();
   if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k, enough);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
@@ -84,7 +97,7 @@ void require_convergence(bool converged) {
 
 double eigh_cost(Index size, Index k) {
   const double n = volume(size);
-  return few(size, k) ? n * (n * (0.02 * n + 10) + 500 * volume(k)) : n * n * (0.06 * n + 50);
+  return few_pairs(size, k) ? n * (n * (0.02 * n + 10) + 500 * volume(k)) : n * n * (0.06 * n + 50);
 }
 
 void fix_signs(Matrix& rows) {

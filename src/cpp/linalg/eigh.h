@@ -8,11 +8,19 @@ namespace pyprep {
 struct Eigenpairs {
   Vector values;   // Descending.
   Matrix vectors;  // One column each.
+
+  Index count_above(double floor) const { return (values.array() > floor).count(); }
+
+  // Adds the first `count` pairs of `more` at the end.
+  void append(Eigenpairs more, Index count);
 };
 
 // The k largest eigenpairs of a finite symmetric matrix. Without LAPACK, Eigen does all sizes.
 // It returns fewer if the sum of their eigenvalues already exceeds `enough`.
 Eigenpairs eigh(Matrix a, Index k, double enough = kInfinity);
+
+// Whether k pairs cost much less than all of them.
+inline bool few_pairs(Index size, Index k) { return 10 * k <= size; }
 
 // Throws std::runtime_error unless an eigensolver has converged.
 void require_convergence(bool converged);

@@ -109,6 +109,7 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
   Index size = 0, next_check = 0;
 
   for (Index step = 0; step < kMostSteps; ++step) {
+    project_out(next, options.locked);  // The least trace of those would pass for an eigenvalue.
     store(next, size);
     Matrix image = op.times(view(next));
     size += block;

@@ -1,0 +1,170 @@
+// An eigensolver resolves eigenvalues to about 1e-16 of the largest. Smaller ones are found level
+// by level, in the subspace that the larger ones leave. Where they are small because their columns
+// are, the Gram matrix still holds them. Where columns cancel it does not, and is formed again from
+// A within that subspace.
+#include "linalg/direct_spectrum.h"
+
+#include "base/host.h"
+#include "base/product.h"
+#include "linalg/basis.h"
+#include "linalg/krylov.h"
+
+namespace pyprep {
+namespace {
+
+// Each level reaches some six orders of magnitude further down.
+constexpr int kMostLevels = 16;
+
+class Levels {
+ public:
+  Levels(const GramProblem& problem, bool rough)
+      : problem_(problem),
+        rough_(rough),
+        whole_(rough ? problem.a.gram<float>(problem.of_rows)
+                     : problem.a.gram<double>(problem.of_rows)),
+        blur_(rough * kResolvedInFloat32 * whole_.diagonal()) {}
+
+  // Returns nothing if float64 would be cheaper than refining so large a subspace.
+  std::optional<GramSpectrum> solve(Index k, double fraction) {
+    const Index size = problem_.size();
+    if (!(whole_.trace() > 0)) {
+      const Index count = fraction > 0 ? 1 : k;
+      return GramSpectrum{{Vector::Zero(count), Matrix::Identity(size, count)}, 0};
+    }
+    Eigenpairs level =
+        fraction > 0 ? eigh(whole_, size, fraction * problem_.trace()) : leading_pairs(k);
+    if (fraction > 0) k = level.values.size();
+    for (Index wanted = k;; level = leading_pairs(wanted - found_.values.size())) {
+      Eigenpairs lifted{level.values.cwiseMax(0), lift(level.vectors)};
+      const Index missing = wanted - found_.values.size();
+      Index taken = std::min(count_resolved(lifted), missing);
+      const bool last = from_data_ && (taken == 0 || depth_ >= kMostLevels ||
+                                       problem_.are_noise(lifted, {0, missing}, found_.values[0]));
+      if (last) taken = missing;
+      found_.append(std::move(lifted), taken);
+      if (taken == missing) {
+        if (const auto rest = rest_after(level, taken, last)) {
+          return problem_.spectrum_of(std::move(found_), k, *rest);
+        }
+        wanted = size;
+      }
+      if (!descend(std::move(level), taken)) return std::nullopt;
+    }
+  }
+
+ private:
+  const Matrix& matrix() const { return depth_ > 0 ? restricted_ : whole_; }
+
+  Matrix lift(Matrix v) const { return depth_ > 0 ? multiply(view(basis_), view(v)) : v; }
+
+  // Those that are wanted; or just the few that can be resolved, or all if a next level needs them.
+  Eigenpairs leading_pairs(Index wanted) const {
+    const Matrix& g = matrix();
+    const Index reach = from_data_ ? wanted : most_resolved(g.diagonal());
+    if (reach >= wanted) return leading_eigenpairs(g, wanted, rough_ ? 1e-8 : 1e-13);
+    return leading_eigenpairs(g, few_pairs(g.rows(), reach) ? reach : g.rows());
+  }
+
+  // How many leading pairs can be trusted. Each of them takes its part of the blur away.
+  Index count_resolved(const Eigenpairs& pairs) {
+    const Index most = pairs.count_above(std::max(floor_, kResolved * pairs.values[0]));
+    if (!rough_ || from_data_) return most;
+    const Array unit = kResolvedInFloat32 * whole_.diagonal();
+    Index count = 0;
+    for (; count < most && pairs.values[count] > blur_.maxCoeff(); ++count) {
+      blur_ -= unit * pairs.vectors.col(count).array().square();
+    }
+    return count;
+  }
+
+  std::optional<double> rest_after(const Eigenpairs& level, Index taken, bool last) const {
+    const Index count = found_.values.size();
+    if (count == problem_.size() ||
+        problem_.are_noise(found_, {count - 1, count}, found_.values[0]))
+      return 0;
+    const double whole = matrix().trace(), rest = whole - level.values.head(taken).sum();
+    if (last || rest >= std::max({floor_, kResolved * whole, blur_.sum()}))
+      return std::max(rest, 0.0);
+    // A small subspace is cheaper to refine than A is to project on a large one.
+    return 3 * count < problem_.size() ? problem_.rest_after(found_, rough_) : std::nullopt;
+  }
+
+  // Makes the basis that of what the first pairs of the level leave.
+  void narrow(Eigenpairs level, Index taken) {
+    const Matrix& g = matrix();
+    if (level.values.size() < g.rows() && !few_pairs(g.rows(), taken)) level = eigh(g, g.rows());
+    const View head = view(level.vectors).col_range({0, taken});
+    Matrix tail = level.values.size() < g.rows() ? complement(head)
+                                                 : level.vectors.rightCols(g.rows() - taken);
+    // When columns differ in scale, g is far more accurate than its eigenvectors. One Newton step
+    // against it removes the traces of large eigenvectors from the small ones.
+    const Matrix overlaps = taken < tail.cols()
+                                ? multiply(view(multiply(head.transposed(), view(g))), view(tail))
+                                : multiply(head.transposed(), view(multiply(view(g), view(tail))));
+    const Matrix traces = level.values.head(taken).cwiseInverse().asDiagonal() * overlaps;
+    multiply_add(target(tail), head, view(Matrix(-traces)));
+    basis_ = lift(std::move(tail));
+    // The opposite turn keeps the two orthogonal.
+    multiply_add(target(found_.vectors.rightCols(taken)), view(basis_), view(traces).transposed());
+  }
+
+  bool descend(Eigenpairs level, Index taken) {
+    // A bound on the eigenvalues that are left often shows at once that the matrix has lost them.
+    const double next =
+        level.values[std::min(taken, level.values.size() - 1)] + 1e-13 * level.values[0];
+    narrow(std::move(level), taken);
+    ++depth_;
+    const Array squares = whole_.diagonal().array() * basis_.rowwise().squaredNorm().array();
+    floor_ = kResolved * squares.sum();
+    blur_ = rough_ * kResolvedInFloat32 * squares;
+    const double least = 2 * std::max(floor_, blur_.maxCoeff());
+    if (!from_data_ && !problem_.of_rows && depth_ < kMostLevels && next > least) {
+      restricted_ = multiply(view(basis_).transposed(), view(multiply(view(whole_), view(basis_))));
+      mirror_upper(restricted_);
+      if (restricted_.diagonal().maxCoeff() > least) return true;
+    }
+    if (rough_ && !from_data_ && 3 * basis_.cols() > basis_.rows()) return false;
+    from_data_ = true;
+    floor_ = 0;
+    blur_.setZero();
+    restricted_ = restricted_gram();
+    return true;
+  }
+
+  // basis' G basis, from A and not from G.
+  Matrix restricted_gram() const {
+    if (problem_.of_rows) return gram(view(problem_.a.transposed_times(view(basis_))));
+    const Index t = basis_.cols();
+    const auto add = [t](Range, MatrixMap block, Vector& sums) {
+      multiply_add(target(MatrixMap(sums.data(), t, t)), view(block).transposed(), view(block),
+                   Fill::kUpper);
+    };
+    Matrix sum =
+        MatrixMap(problem_.a.round_trip(view(basis_), t * t, add, false).sums.data(), t, t);
+    mirror_upper(sum);
+    return sum;
+  }
+
+  const GramProblem& problem_;
+  const bool rough_;
+  const Matrix whole_;
+  Eigenpairs found_;
+  int depth_ = 0;
+  Matrix basis_, restricted_;  // Below the first level: its subspace, and the matrix within it.
+  bool from_data_ = false;     // Whether that matrix was formed from A.
+  // If it was not, eigenvalues below these are lost in rounding: that of float64 in all the columns
+  // that take part, and that of float32 in each.
+  double floor_ = 0;
+  Array blur_;
+};
+
+}  // namespace
+
+GramSpectrum direct_spectrum(const GramProblem& problem, Index k, double fraction, bool rough) {
+  const Index size = problem.size();
+  require_memory(size, size, 6 * k <= size ? 2 : 5, "a matrix of cross-products");
+  auto spectrum = Levels(problem, rough).solve(k, fraction);
+  return spectrum ? std::move(*spectrum) : direct_spectrum(problem, k, fraction, false);
+}
+
+}  // namespace pyprep
