@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/product.h"
 #include "base/random.h"
+#include "glm/active_set.h"
 #include "linalg/cholesky.h"
 
 namespace pyprep {
@@ -32,9 +33,11 @@ class Solver {
   Descent run() {
     Indices all(x_.size());
     std::iota(all.begin(), all.end(), 0);
+    if (options_.thorough && model_.matrix()) {
+      result_.accurate = solve(all);
+      if (!decisive()) return std::move(result_);
+    }
     double unhelped = 0;  // Nanoseconds of sweeps since the last active-set solve.
-    Indices solved_on;    // The active set that the last solve finished with, if it did.
-    Index solves = 0;
     while (result_.sweeps < options_.max_sweeps) {
       check_interrupt();
       reorder(all);
@@ -47,24 +50,16 @@ class Solver {
       Indices active;
       std::copy_if(all.begin(), all.end(), std::back_inserter(active),
                    [&](Index c) { return is_active(c); });
-      // Sweeps also look settled in a narrow valley, so a decisive result needs a solve that ran
-      // to its end, and no weight joining after it.
-      if (settled && (!(decisive() || options_.thorough) || !model_.matrix() || solves >= 20 ||
-                      (solved_on.size() == active.size() &&
-                       std::all_of(solved_on.begin(), solved_on.end(),
-                                   [&](Index c) { return is_active(c); })))) {
-        result_.accurate = true;
+      // Sweeps also look settled in a narrow valley.
+      const bool doubted = decisive() || options_.thorough || length(active) > options_.rank;
+      if (model_.matrix() &&
+          (settled ? doubted : options_.thorough || 2 * unhelped > cholesky_cost(length(active)))) {
+        result_.accurate = solve(all);
         break;
       }
+      if ((result_.accurate = settled)) break;
+      sweep_and_extrapolate(active);
       unhelped += 0.2 * volume(kWindow + 1, length(active), x_.size() + 100);
-      solved_on.clear();
-      if (model_.matrix() && (settled || unhelped > cholesky_cost(length(active)))) {
-        if (solve_active_set(active)) solved_on = active;
-        ++solves;
-        unhelped = 0;
-      } else {
-        sweep_and_extrapolate(active);
-      }
     }
     return std::move(result_);
   }
@@ -206,45 +201,19 @@ class Solver {
     try_point(active, to);
   }
 
-  // With the signs fixed the model is a plain quadratic. Walk towards its minimum; when a weight
-  // reaches zero, hold it there, which is a rank-one change to the inverse, and walk on.
-  // Returns whether none did.
-  bool solve_active_set(Indices active) {
-    std::sort(active.begin(), active.end());
-    const Index size = length(active);
-    if (size == 0) return true;
-    Matrix h = (*model_.matrix())(active, active);
-    h.diagonal() += Vector(penalty_.l2(active));
-    const Cholesky cholesky(h, options_.rounding);
-    result_.least_pivot = std::min(result_.least_pivot, cholesky.least_pivot());
-    Vector at = x_(active), downhill(size);
-    for (Index a = 0; a < size; ++a) {
-      const Index c = active[a];
-      downhill[a] = -(slope(c) + std::copysign(penalty_.l1[c], at[a]) + penalty_.l2[c] * at[a]);
-    }
-    Vector step = cholesky.solve(downhill);
-    std::vector<Vector> corrections;
-    Indices held;
-    while (length(held) < std::max<Index>(32, options_.thorough ? size : size / 4)) {
-      double reach = 1;
-      Index blocking = -1;
-      for (Index a = 0; a < size; ++a) {
-        if (!penalty_.stops_at_zero(active[a]) || at[a] * step[a] >= 0) continue;
-        if (-at[a] / step[a] < reach) reach = -at[a] / step[blocking = a];
-      }
-      at += reach * step;
-      if (blocking < 0) break;
-      at[blocking] = 0;
-      Vector column = cholesky.solve(Vector(Vector::Unit(size, blocking)));
-      for (const Vector& u : corrections) column -= u[blocking] * u;
-      if (!(column[blocking] > 0)) break;
-      step = (1 - reach) * (step - step[blocking] / column[blocking] * column);
-      corrections.push_back(column / std::sqrt(column[blocking]));
-      held.push_back(blocking);
-      step(held).setZero();
-    }
-    try_point(active, at.cwiseMax(Vector(penalty_.lowest(active))));
-    return held.empty();
+  // Returns whether that has settled the model.
+  bool solve(const Indices& all) {
+    Vector slopes(x_.size());
+    for (Index c = 0; c < x_.size(); ++c) slopes[c] = slope(c);
+    const double accuracy = 0.03 * options_.accuracy, before = result_.gain;
+    const ActiveSetResult solved =
+        solve_active_set(*model_.matrix(), slopes, x_, penalty_, options_.rounding, accuracy,
+                         options_.decisive_gain - before);
+    result_.least_pivot = solved.least_pivot;
+    try_point(all, solved.weights(all));
+    result_.crawled |= result_.gain > 1.2 * before;
+    result_.restrained |= solved.restraint > std::max(0.01 * result_.gain, options_.noise);
+    return solved.finished || !decisive();
   }
 
   Quadratic& model_;

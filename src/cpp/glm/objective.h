@@ -26,6 +26,10 @@ struct Fidelity {
   bool hides(double pivot) const { return float32 && pivot < 10 * rounding(); }
 };
 
+// The share of the Hessian's diagonal to add to a product through the table, so that steps stay
+// finite along columns that cancel exactly. Without a penalty, it alone keeps their weights small.
+inline double product_rounding(bool penalized) { return penalized ? 1e-24 : Fidelity{}.rounding(); }
+
 // What guides the choices between methods. Costs are nanoseconds on one core, from shapes alone.
 struct Costs {
   double pass = 0;    // A Hessian-vector product.
@@ -54,6 +58,9 @@ class Objective {
 
   const Index rows, features, outputs;
   const Family family;
+
+  // That of the Hessian is at most this.
+  Index rank() const { return rows * std::max<Index>(outputs - 1, 1); }
 
   virtual Costs costs() const = 0;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <utility>
 
 #include "base/types.h"
 
@@ -59,6 +60,20 @@ struct CoordinatePenalty {
 
   // Whether the penalty has a kink or a wall at zero.
   bool stops_at_zero(Index c) const { return l1[c] > 0 || lowest[c] == 0; }
+
+  // The share of a step on the listed weights, up to `most`, at which the first of them would lose
+  // its sign; and its position in the list, or -1.
+  std::pair<double, Index> first_zero(const Indices& listed, const Vector& weights,
+                                      const Vector& signs, const Vector& step, double most) const {
+    std::pair<double, Index> first{most, -1};
+    for (Index a = 0; a < step.size(); ++a) {
+      const Index c = listed[a];
+      if (!stops_at_zero(c) || signs[c] * step[a] >= 0) continue;
+      const double room = std::max(-weights[c] / step[a], 0.0);
+      if (room <= first.first) first = {room, a};
+    }
+    return first;
+  }
 
   // How far a weight is from optimal, given the loss's gradient there.
   double violation(Index c, double weight, double gradient) const {

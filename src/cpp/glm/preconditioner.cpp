@@ -42,6 +42,11 @@ bool Preconditioner::become_exact() {
   return coupled_ = can_factor_ = always_current_ = true;
 }
 
+bool Preconditioner::blurs() const {
+  // Several classes always have one direction without curvature.
+  return outputs_ == 1 && factored() && factors_[0].least_pivot() < 10 * Fidelity{}.rounding();
+}
+
 double Preconditioner::build_cost() const {
   if (costs_.remote) return 0;
   const Index block = block_size();
@@ -115,7 +120,8 @@ void Preconditioner::build_factors(const Array& l2) {
     for (Index k = some.begin; k < some.end; ++k) {
       Matrix h = std::move(hessians[k]);
       for (Index c = 0; c < block; ++c) {
-        rounding_(c / repeat, k + c % repeat) = Fidelity{}.rounding() * std::min(h(c, c), most);
+        const double share = product_rounding(l2[c / repeat] > 0 && !costs_.remote);
+        rounding_(c / repeat, k + c % repeat) = share * std::min(h(c, c), most);
         h(c, c) += l2[c / repeat];
       }
       factors_[k] = Cholesky(h, fidelity_.rounding());

@@ -24,6 +24,9 @@ class Preconditioner {
 
   bool factored() const { return !factors_.empty(); }
 
+  // Whether some columns cancel so nearly that the factor hides their direction.
+  bool blurs() const;
+
   // Whether it has factors, or the next update will build them.
   bool wants_factors() const { return factored() || worth_building(); }
 

@@ -161,7 +161,7 @@ class SmoothStepper final : public Stepper {
     if (reduction <= 1e-26) return true;
     const bool decisive = gain <= request.decisive_gain;
     if (decisive && left > std::max(request.allowed_excess, gain / 4)) return false;
-    if (decisive && costs_.exact()) return reduction <= 1e-12;
+    if (decisive && (costs_.exact() || preconditioner_.blurs())) return reduction <= 1e-12;
     if (costs_.remote || costs_.tiny()) return reduction <= 1e-4;
     if (decisive) {
       return reduction <= 0.05 || (!preconditioner_.factored() && gain < request.allowed_excess);

@@ -2,6 +2,7 @@
 // what proves the optimum; between renewals only its own columns are read.
 #include "glm/coordinate_descent.h"
 #include "glm/hessian_cache.h"
+#include "glm/polish.h"
 #include "glm/stepper.h"
 #include "glm/working_set.h"
 #include "linalg/cholesky.h"
@@ -35,7 +36,7 @@ class SparseStepper final : public Stepper {
     Vector gradient;
     if (renews) {
       const Matrix whole = request.gradient ? *request.gradient : objective_.gradient();
-      changed = set_.renew(request.weights, whole, request.penalty);
+      changed = set_.renew(request.weights, whole, request.penalty, crawls_);
       focused_ = objective_.focus(coordinates);
       gradient = flat(whole)(coordinates);
       largest_gain_ = 0;
@@ -67,6 +68,7 @@ class SparseStepper final : public Stepper {
   }
 
   void record(const Step& step, double length) override {
+    last_length_ = length;
     hessian_.record_drift(drift_of(step, length, curvature_, objective_.family));
   }
 
@@ -91,7 +93,8 @@ class SparseStepper final : public Stepper {
     const Indices& set = set_.coordinates();
     Subproblem problem{gradient, flat(request.weights)(set), {request.penalty, set, outputs_}, {}};
     // Damping is an L2 penalty about the current weights: one about zero, and a slope.
-    for (Index c = 0; request.damping.active() && c < length(set); ++c) {
+    for (Index c = 0;
+         request.damping.active() && !(crawls_ && last_length_ > 0.1) && c < length(set); ++c) {
       const double w = problem.weights[c];
       const double extra =
           request.damping.of(set[c] / outputs_, problem.penalty.violation(c, w, gradient[c]));
@@ -101,7 +104,9 @@ class SparseStepper final : public Stepper {
     const double closeness = last_gain_ > 0 ? std::sqrt(last_gain_ / request.objective) : 1;
     DescentOptions& options = problem.options;
     options.accuracy = std::clamp(closeness, 0.01, 0.1);
-    options.thorough = thorough_;
+    options.thorough = thorough_ || crawls_;
+    if ((request.penalty.l2 == 0).all()) options.rank = objective_.rank();
+    options.noise = 1e-18 * request.objective;
     options.negligible = request.allowed_excess / 2;
     options.decisive_gain = complete ? request.decisive_gain : 0;
     options.intercepts =
@@ -114,7 +119,7 @@ class SparseStepper final : public Stepper {
   bool worth_forming(double sweeps) const {
     const Costs costs = objective_.costs();
     const Index size = length(set_.coordinates()), rows = objective_.rows;
-    if (costs.remote || (thorough_ && affords_exact())) return true;
+    if (costs.remote || ((thorough_ || crawls_) && affords_exact())) return true;
     if (size > kLargestFormed || size > std::max<Index>(2 * rows * outputs_, 1024)) return false;
     // Sweeping the columns would mean copying much of a large X.
     if (!costs.sparse && !focused_ && volume(rows, size / outputs_) > 8e6) return true;
@@ -132,12 +137,17 @@ class SparseStepper final : public Stepper {
       // Only a direct solve is sure to see nearly collinear columns, so it gets the last word.
       const bool doubtful =
           descent.gain <= options.decisive_gain && descent.hidden > 2 * options.negligible;
-      if (!doubtful || !formable) return descent;
+      const bool bloated = (descent.weights.array() != 0).count() > options.rank;
+      if (!(doubtful && formable) &&
+          !((bloated || !descent.accurate) && worth_forming(4 * sweeps_)))
+        return descent;
     }
     Descent descent = descend_on_hessian(problem);
-    const bool doubtful =
-        descent.gain <= options.decisive_gain && descent.hidden > options.negligible;
-    if (!doubtful || !hessian_.built_with().hides(descent.least_pivot)) return descent;
+    crawls_ |= descent.crawled;
+    const bool doubtful = descent.gain <= options.decisive_gain &&
+                          descent.hidden > options.negligible &&
+                          hessian_.built_with().hides(descent.least_pivot);
+    if (!doubtful && !(descent.restrained && hessian_.built_with().float32)) return descent;
     hessian_.require_float64();
     return descend_on_hessian(problem);
   }
@@ -158,14 +168,20 @@ class SparseStepper final : public Stepper {
   }
 
   Descent descend_on_hessian(Subproblem problem) {
-    FormedQuadratic model(hessian_.get(set_.coordinates()));
+    const Matrix& hessian = hessian_.get(set_.coordinates());
+    FormedQuadratic model(hessian);
     const Fidelity fidelity = hessian_.built_with();
     // An exact Hessian deserves an exact solve.
     if (fidelity.rows == kInfinity) {
       problem.options.accuracy *= problem.weights.size() <= 64 ? 1e-4 : 0.1;
     }
     problem.options.rounding = fidelity.rounding();
-    return problem.solve(model);
+    Descent descent = problem.solve(model);
+    if (descent.restrained && !fidelity.float32 && !objective_.costs().remote) {
+      polish(objective_, set_.coordinates(), hessian, problem.gradient, problem.weights,
+             problem.penalty, descent);
+    }
+    return descent;
   }
 
   Objective& objective_;
@@ -174,9 +190,9 @@ class SparseStepper final : public Stepper {
   HessianCache hessian_;
   bool renew_ = true;     // Whether the next step starts from the whole gradient.
   bool focused_ = false;  // Whether the set's own gradient is much cheaper than that.
-  bool thorough_ = false;
+  bool thorough_ = false, crawls_ = false;
   double largest_gain_ = 0;  // Since the set was renewed.
-  double last_gain_ = 0;
+  double last_gain_ = 0, last_length_ = 1;
   double curvature_ = 0;
   double sweeps_ = 12;  // The most that a model on columns has needed.
 };

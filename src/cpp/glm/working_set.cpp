@@ -11,13 +11,16 @@ constexpr double kSlack = 0.15;
 }  // namespace
 
 WorkingSet::WorkingSet(const Objective& objective)
-    : all_((objective.features + 1) * objective.outputs), first_size_(all_) {
+    : all_((objective.features + 1) * objective.outputs),
+      rank_(objective.rank()),
+      first_size_(all_) {
   if (objective.costs().remote || all_ <= 64) return;
   const auto affordable = static_cast<Index>(std::sqrt(20 * volume(all_)));
   first_size_ = std::max<Index>(16, std::min(affordable, objective.rows * objective.outputs / 4));
 }
 
-bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Penalty& penalty) {
+bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Penalty& penalty,
+                       bool collinear) {
   Indices chosen;
   std::vector<std::pair<double, Index>> candidates;  // The margin by which each stays at zero.
   Index violators = 0, violators_inside = 0;
@@ -53,12 +56,21 @@ bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Pena
       violators_inside == violators && std::all_of(chosen.begin(), chosen.end(), inside);
   if (serves && size > 0 && size <= 2 * support + 32) return false;
 
-  const Index room = std::max(first_size_, support);
+  const bool lasso = (penalty.l2 == 0).all();
+  const Index room =
+      std::max(first_size_, lasso ? std::min(support, 2 * rank_ - support) : support);
   const Index taken = std::min({length(candidates), room, violators + 8 + support / 4});
+  const Index spread =
+      collinear && taken < violators ? std::min(length(candidates) - taken, taken) : 0;
+  Indices others;
+  for (Index i = 0; i < spread; ++i)
+    others.push_back(candidates[(2 * i + 1) * length(candidates) / (2 * spread)].second);
   std::nth_element(candidates.begin(), candidates.begin() + taken, candidates.end());
+  chosen.insert(chosen.end(), others.begin(), others.end());
   for (Index i = 0; i < taken; ++i) chosen.push_back(candidates[i].second);
   if (chosen.empty()) chosen.push_back(all_ - 1);
   std::sort(chosen.begin(), chosen.end());
+  chosen.erase(std::unique(chosen.begin(), chosen.end()), chosen.end());
   coordinates_ = std::move(chosen);
   complete_ = taken >= violators;
   return true;

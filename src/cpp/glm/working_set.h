@@ -12,7 +12,9 @@ class WorkingSet {
   explicit WorkingSet(const Objective& objective);
 
   // Renews the set from the whole gradient, at most doubling it. Returns whether it changed.
-  bool renew(const Matrix& weights, const Matrix& gradient, const Penalty& penalty);
+  // If columns are `collinear`, those that are pulled hardest may all be alike, and others join
+  // too.
+  bool renew(const Matrix& weights, const Matrix& gradient, const Penalty& penalty, bool collinear);
 
   const Indices& coordinates() const { return coordinates_; }  // Ascending.
 
@@ -24,6 +26,7 @@ class WorkingSet {
 
  private:
   Index all_;         // The number of coordinates there are.
+  Index rank_;        // Of the Hessian, at most.
   Index first_size_;  // About as many as can be solved for in the time of a pass.
   Indices coordinates_;
   bool complete_ = false;

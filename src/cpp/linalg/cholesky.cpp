@@ -37,6 +37,7 @@ Cholesky::Cholesky(const Matrix& a, double damping)
     upper_ = scale_.matrix().asDiagonal() * a * scale_.matrix().asDiagonal();
     upper_.diagonal().setConstant(1 + used);
     if (!factorize()) continue;
+    damping_ = used;
     if (used == damping) least_pivot_ = a.size() ? upper_.diagonal().cwiseAbs2().minCoeff() : 1;
     return;
   }

@@ -18,6 +18,8 @@ class Cholesky {
   // the damping had to be raised.
   double least_pivot() const { return least_pivot_; }
 
+  double damping() const { return damping_; }
+
   // Minus infinity if the matrix is not positive definite.
   double log_determinant() const;
 
@@ -31,7 +33,7 @@ class Cholesky {
 
   Matrix upper_;
   Array scale_;
-  double least_pivot_ = 0;
+  double least_pivot_ = 0, damping_ = 0;
 };
 
 // The rank is judged on the scaled matrix, so a column in small units is kept.
