@@ -356,6 +356,30 @@ def test_signal_in_the_difference_of_two_large_columns(shape, classes, l1_ratio)
     assert np.abs(tight.coef_[:, 0]).max() > 0.01
 
 
+@pytest.mark.parametrize("classes", [2, 4])
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+def test_columns_that_share_a_huge_code_in_rows_of_every_class(classes, l1_ratio):
+    X, y = classification(2000, 6, classes)
+    values = []
+    for code in (1e5, 1e9):  # Beyond the first, the optimum hardly changes.
+        X[::5, :3] = code
+        model = LogisticRegression(l1_ratio=l1_ratio).fit(X, y)
+        values.append(Logistic(X, y, 1, l1_ratio).value(model.coef_, model.intercept_))
+    assert_allclose(values[1], values[0], rtol=1e-5)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+def test_wide_table_of_smooth_curves(classes, l1_ratio):
+    X, y = classification(80, 2000, classes)
+    X = X.cumsum(axis=1).cumsum(axis=1)
+    objective = Logistic(X, y, 1, l1_ratio)
+    model, tight = (
+        LogisticRegression(l1_ratio=l1_ratio, **more).fit(X, y) for more in ({}, TIGHT)
+    )
+    assert_optimal(objective, model, tight)
+
+
 class TestLargeEnoughForEveryMethod:
     """Small problems go straight to exact Hessians, and skip the cheaper steps."""
 

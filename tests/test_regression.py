@@ -256,6 +256,56 @@ def test_ridge_keeps_directions_that_nearly_cancel(shape, cause, size, alpha, fo
     assert_allclose(Ridge(alpha).fit(form(X), y).coef_, expected, atol=1e-5)
 
 
+@each_form
+@pytest.mark.parametrize("cause", ["coded rows", "near duplicate"])
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [
+        (Lasso(0.01), (2000, 6)),
+        (ElasticNet(0.01, l1_ratio=0), (2000, 6)),
+        (Ridge(20), (2000, 600)),
+    ],
+    ids=["lasso", "l2", "ridge"],
+)
+def test_iterations_follow_columns_that_cancel_beyond_a_hessian(
+    model, shape, cause, form
+):
+    X, y = regression(*shape)
+    if cause == "coded rows":
+        X[::10, :3] = 1e9
+    else:
+        X[:, 1] *= 1e9
+        X[:, 0] += X[:, 1]
+    objective = objective_of(model, X, y, np.ones(len(y)))
+    A = np.vstack([X - X.mean(axis=0), np.sqrt(20) * np.eye(shape[1])])
+    b = np.concatenate([y - y.mean(), np.zeros(shape[1])])
+    ridge = np.linalg.lstsq(A, b, rcond=1e-14)[0]
+    bound = objective.value(ridge, y.mean() - X.mean(axis=0) @ ridge)
+    model = clone(model).fit(form(X), y)
+    assert objective.value(model.coef_, model.intercept_) <= bound * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("shape", [(60, 3000), (1500, 200)], ids=str)
+@pytest.mark.parametrize("model", [Lasso(0.01), ElasticNet(0.01)], ids=str)
+def test_smooth_curves_take_few_steps(model, shape):
+    X, y = regression(*shape)
+    X = X.cumsum(axis=1).cumsum(axis=1)
+    objective = objective_of(model, X, y, np.ones(len(y)))
+    model = clone(model).set_params(max_iter=100).fit(X, y)
+    residuals = y - model.predict(X)
+    # Any point of the dual bounds the optimum from below.
+    l1, l2 = len(y) * 0.01 * model.l1_ratio, len(y) * 0.01 * (1 - model.l1_ratio)
+    pull = np.abs((X - X.mean(axis=0)).T @ residuals)
+    dual = residuals * (1 if l2 else min(1, l1 / pull.max()))
+    bound = dual @ (y - y.mean()) - dual @ dual / 2
+    if l2:
+        bound -= (np.maximum(pull - l1, 0) ** 2).sum() / (2 * l2)
+    assert (
+        objective.value(model.coef_, model.intercept_)
+        <= bound + 1e-4 * len(y) * y.var()
+    )
+
+
 @pytest.mark.parametrize("alpha", [0, 1e-30])
 def test_ridge_with_dependent_columns_in_wild_units(alpha):
     X, y = regression(300, 6)

@@ -10,7 +10,7 @@ struct ActiveSetResult {
   Vector weights;
   bool finished = false;   // Whether no other weight wants to join.
   double restraint = 0;    // What the damping against rounding has added to the model.
-  double least_pivot = 1;  // As in Cholesky, of the last non-zero weights.
+  double least_pivot = 1;  // The least that its factor had along the way.
 };
 
 // Starts from `weights`, where the quadratic has the given slopes. `rounding` is the relative error

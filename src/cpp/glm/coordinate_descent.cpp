@@ -209,7 +209,7 @@ class Solver {
     const ActiveSetResult solved =
         solve_active_set(*model_.matrix(), slopes, x_, penalty_, options_.rounding, accuracy,
                          options_.decisive_gain - before);
-    result_.least_pivot = solved.least_pivot;
+    result_.least_pivot = std::min(result_.least_pivot, solved.least_pivot);
     try_point(all, solved.weights(all));
     result_.crawled |= result_.gain > 1.2 * before;
     result_.restrained |= solved.restraint > std::max(0.01 * result_.gain, options_.noise);

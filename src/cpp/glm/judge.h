@@ -41,7 +41,8 @@ class Judge {
   std::optional<Stop> after(const Step& step, const LineSearch& line, double before, double now) {
     const double size = scale(before);
     const bool small = step.conclusive && step.gain <= decisive_gain(size);
-    const bool shrinking = step.gain < std::exchange(last_gain_, step.gain) / 2;
+    const bool shrinking =
+        step.gain < std::exchange(last_gain_, step.gain) / 2 && step.gain > 1e-20 * size;
     if (step.conclusive) previous_gain_ = step.gain;
     if (may_separate_ && objective_.totals().errors == 0 &&
         (penalty_.held_features == 0 || now < 1e-10 * first_value_)) {

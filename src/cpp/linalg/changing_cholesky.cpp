@@ -8,17 +8,12 @@ namespace pyprep {
 
 ChangingCholesky::ChangingCholesky(const Matrix& a, double damping, Index capacity)
     : upper_(allocate(capacity, capacity, "a Cholesky factor")),
-      diagonal_(capacity),
+
       size_(a.rows()) {
   const Cholesky first(a, damping);
   damping_ = first.damping();
   upper_.topLeftCorner(size_, size_) = first.factor();
-  diagonal_.head(size_) = a.diagonal();
-}
-
-double ChangingCholesky::least_pivot() const {
-  if (size_ == 0) return 1;
-  return (upper_.diagonal().head(size_).array().square() / diagonal_.head(size_)).minCoeff();
+  least_pivot_ = first.least_pivot();
 }
 
 Vector ChangingCholesky::solve_transposed(Vector b) const {
@@ -37,17 +32,17 @@ bool ChangingCholesky::append(const Vector& products, double square) {
   if (!(pivot > damping_ * square / 2)) return false;
   upper_.col(size_).head(size_) = column;
   upper_(size_, size_) = std::sqrt(pivot);
-  diagonal_[size_++] = square;
+  least_pivot_ = std::min(least_pivot_, pivot / square);
+  ++size_;
   return true;
 }
 
 // Without that column, each later row has one entry below the diagonal, which a rotation clears.
 void ChangingCholesky::remove(Index position, Vector& solved) {
-  const auto close_gap = [&](double* row) {
+  for (Index i = 0; i <= position; ++i) {
+    double* row = &upper_(i, 0);
     std::copy(row + position + 1, row + size_, row + position);
-  };
-  for (Index i = 0; i <= position; ++i) close_gap(&upper_(i, 0));
-  close_gap(diagonal_.data());
+  }
   --size_;
   for (Index i = position; i < size_; ++i) {
     double* PYPREP_RESTRICT above = &upper_(i, 0);

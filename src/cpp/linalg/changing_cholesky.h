@@ -12,7 +12,8 @@ class ChangingCholesky {
   ChangingCholesky(const Matrix& a, double damping, Index capacity);
 
   double damping() const { return damping_; }
-  double least_pivot() const;
+  // As in Cholesky, and the least that it has ever been.
+  double least_pivot() const { return least_pivot_; }
 
   Vector solve_transposed(Vector b) const;  // inverse(R') b
   Vector solve_factor(Vector b) const;      // inverse(R) b
@@ -26,9 +27,8 @@ class ChangingCholesky {
 
  private:
   Matrix upper_;
-  Array diagonal_;  // Of a.
   Index size_;
-  double damping_;
+  double damping_, least_pivot_;
 };
 
 }  // namespace pyprep
