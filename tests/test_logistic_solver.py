@@ -380,6 +380,17 @@ def test_wide_table_of_smooth_curves(classes, l1_ratio):
     assert_optimal(objective, model, tight)
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_wide_table_with_a_weak_penalty_and_two_large_twins(seed):
+    X, y = classification(200, 600, seed=seed)
+    X[:, 1] *= 1e5
+    X[:, 0] += X[:, 1]
+    objective = Logistic(X, y, 1e4, 0)
+    model, tight = (LogisticRegression(C=1e4, **more).fit(X, y) for more in ({}, TIGHT))
+    best = objective.value(tight.coef_, tight.intercept_)
+    assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
+
+
 class TestLargeEnoughForEveryMethod:
     """Small problems go straight to exact Hessians, and skip the cheaper steps."""
 

@@ -134,8 +134,7 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
   const bool strong = std::all_of(options.path.begin(), options.path.end(), [&](const Strength& s) {
     return kEpsilon * trace < 1e-5 * s.l2;
   });
-  // Centred rows are dependent. A constant column parts them, and beside an intercept is idle.
-  if (!strong && options.centers()) products.array() += products.trace() / volume(x.rows, x.rows);
+  if (!strong && options.centers()) design.part_centered_rows(products);
   const Cholesky cholesky(products, 1e-14);
   if (!strong && !(cholesky.least_pivot() > 1e-9)) return std::nullopt;
   Moments bulk = moments;
@@ -177,10 +176,7 @@ Path fit_on_columns(const Table& x, const Moments& moments, const Loss& loss, Fi
 Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOptions& options) {
   // The copy that this takes must be small beside the weights that it saves.
   if (x.sparse() && options.start.size() == 0 && x.entries() < volume(8, x.cols, loss.outputs)) {
-    Indices used;
-    for (Index j = 0; j < x.cols; ++j) {
-      if (moments[j].min != 0 || moments[j].max != 0) used.push_back(j);
-    }
+    const Indices used = nonzero_columns(moments);
     if (!used.empty() && 2 * length(used) < x.cols) {
       return fit_on_columns(x, moments, loss, options, used);
     }

@@ -11,15 +11,10 @@ namespace pyprep {
 
 namespace {
 
-// Centred rows are dependent. That direction plays no part in the weights, and is held firmly.
 template <class T>
 Matrix products(const Design& a, const Sample& sample, bool of_rows) {
   Matrix g = a.gram<T>(of_rows);
-  if (!of_rows || !sample.center) return g;
-  Vector roots = Vector::Ones(g.rows());
-  if (sample.weights) roots = Eigen::Map<const Vector>(sample.weights, g.rows()).cwiseSqrt();
-  roots.normalize();
-  g.noalias() += g.diagonal().mean() * roots * roots.transpose();
+  if (of_rows && sample.center) a.part_centered_rows(g);
   return g;
 }
 

@@ -126,7 +126,7 @@ class SmoothStepper final : public Stepper {
       const double next_rho = preconditioner_.apply(residual, preconditioned);
       bound.update(share * rho / 2, next_rho);
       step.conclusive = share == 0 ||
-                        accurate(request, step.gain, bound.left(), next_rho / first_rho) ||
+                        accurate(request, step.gain, bound.left(), next_rho / first_rho, passes) ||
                         (step.gain <= request.decisive_gain &&
                          most_left(request.penalty, residual) <= request.allowed_excess);
       if (step.conclusive || passes == kMostIterations || preconditioner_.should_abandon(passes)) {
@@ -157,13 +157,17 @@ class SmoothStepper final : public Stepper {
 
   // `reduction` is that of the squared residual. Far from the optimum a rough step does as well as
   // an exact one; a step that may end the fit must not understate its gain.
-  bool accurate(const StepRequest& request, double gain, double left, double reduction) const {
+  bool accurate(const StepRequest& request, double gain, double left, double reduction,
+                Index passes) const {
     if (reduction <= 1e-26) return true;
     const bool decisive = gain <= request.decisive_gain;
     if (decisive && left > std::max(request.allowed_excess, gain / 4)) return false;
     if (decisive && (costs_.exact() || preconditioner_.blurs())) return reduction <= 1e-12;
     if (costs_.remote || costs_.tiny()) return reduction <= 1e-4;
     if (decisive) {
+      // A factor that needs so many passes is stale, and may understate what is left.
+      if (preconditioner_.factored() && objective_.outputs == 1 && passes > 4)
+        return reduction <= 1e-3;
       return reduction <= 0.05 || (!preconditioner_.factored() && gain < request.allowed_excess);
     }
     const double superlinear = std::sqrt(gain / request.objective);

@@ -347,11 +347,9 @@ template Matrix Design::gram_times<double>(bool, View) const;
 
 // A copy for products alone. One in CSC leaves out the columns of zeros, which hashing makes many.
 Design Design::in_other_storage() const {
-  if (x_.storage == Storage::kCsc) return Design(in_other_format(x_), map_, true, row_scale_);
-  Indices used{0};  // Never none.
-  for (Index j = 1; j < cols(); ++j) {
-    if (!moments_ || (*moments_)[j].deviation != 0 || (*moments_)[j].mean != 0) used.push_back(j);
-  }
+  const Indices used =
+      x_.storage == Storage::kCsr && moments_ ? nonzero_columns(*moments_) : Indices();
+  if (used.empty()) return Design(in_other_format(x_), map_, true, row_scale_);
   return Design(sparse_columns(x_, used), map_.select(used), true, row_scale_);
 }
 
@@ -462,6 +460,12 @@ Matrix Design::gram(bool of_rows) const {
 
 template Matrix Design::gram<float>(bool) const;
 template Matrix Design::gram<double>(bool) const;
+
+void Design::part_centered_rows(Matrix& row_products) const {
+  const Vector column =
+      (row_scale_.size() ? Vector(row_scale_) : Vector::Ones(rows())).normalized();
+  row_products.noalias() += row_products.diagonal().mean() * column * column.transpose();
+}
 
 template <class T>
 Array Design::unexplained(bool of_rows, View basis) const {

@@ -71,6 +71,10 @@ class Design {
   template <class T>
   Matrix gram(bool of_rows) const;
 
+  // Centred rows are dependent. This adds to AA' a constant column of typical size, which parts
+  // them, and changes no model that has an intercept.
+  void part_centered_rows(Matrix& row_products) const;
+
   // For a dense A and an orthonormal V: the squared norm of each column of A - AVV', or of each row
   // of A - VV'A.
   template <class T>

@@ -381,4 +381,12 @@ Moments column_moments(const Table& x, const double* weights, Missing missing) {
   return moments;
 }
 
+Indices nonzero_columns(const Moments& moments) {
+  Indices columns;
+  for (Index j = 0; j < length(moments); ++j) {
+    if (moments[j].mean != 0 || moments[j].deviation != 0) columns.push_back(j);
+  }
+  return columns;
+}
+
 }  // namespace pyprep

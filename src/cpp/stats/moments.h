@@ -43,4 +43,7 @@ inline double inverse_unit(double x) {
   return x > 0 ? std::ldexp(1.0, -std::clamp(std::ilogb(x), -1000, 1000)) : 1;
 }
 
+// The columns that are not zero in every row that has weight.
+Indices nonzero_columns(const Moments& moments);
+
 }  // namespace pyprep
