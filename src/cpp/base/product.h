@@ -73,7 +73,7 @@ class PackedRows {
 template <class T>
 class PackedFactor {
  public:
-  static constexpr Index kMostRows = 256;
+  static constexpr Index kMostRows = 256;  // Beyond these, multiply_add is faster.
 
   PackedFactor(View b, const Eigen::RowVectorXd& offset);
 

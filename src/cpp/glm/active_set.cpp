@@ -19,7 +19,7 @@ class ActiveSet {
         signs_(weights.cwiseSign()),
         slopes_(slopes.array() + penalty.l2 * weights.array()),
         active_(first_members()),
-        factor_(submatrix(), rounding, x_.size()) {}
+        factor_(hessian(active_, active_), diagonal_(active_), rounding, x_.size()) {}
 
   ActiveSetResult run(double accuracy, double least_gain) {
     const Vector start = x_;
@@ -44,21 +44,12 @@ class ActiveSet {
 
  private:
   Indices first_members() const {
-    Indices members;
-    for (Index c = 0; c < x_.size(); ++c) {
-      if (diagonal_[c] > 0 && (x_[c] != 0 || !penalty_.stops_at_zero(c))) members.push_back(c);
-    }
+    Indices members = penalty_.movable(x_, diagonal_);
     // The last members are the cheapest to drop.
     const Array sizes = x_.array().square() * diagonal_;
     std::stable_sort(members.begin(), members.end(),
                      [&](Index a, Index b) { return sizes[a] > sizes[b]; });
     return members;
-  }
-
-  Matrix submatrix() const {
-    Matrix h = hessian_(active_, active_);
-    h.diagonal() = diagonal_(active_);
-    return h;
   }
 
   // Goes to the minimum over the active weights, or those of them that stay. Returns the gain.

@@ -61,6 +61,15 @@ struct CoordinatePenalty {
   // Whether the penalty has a kink or a wall at zero.
   bool stops_at_zero(Index c) const { return l1[c] > 0 || lowest[c] == 0; }
 
+  // The weights that are not held at zero, and that have some curvature.
+  Indices movable(const Vector& weights, const Array& curvatures) const {
+    Indices listed;
+    for (Index c = 0; c < weights.size(); ++c) {
+      if (curvatures[c] > 0 && (weights[c] != 0 || !stops_at_zero(c))) listed.push_back(c);
+    }
+    return listed;
+  }
+
   // The share of a step on the listed weights, up to `most`, at which the first of them would lose
   // its sign; and its position in the list, or -1.
   std::pair<double, Index> first_zero(const Indices& listed, const Vector& weights,

@@ -23,13 +23,9 @@ void polish(Objective& objective, const Indices& coordinates, const Matrix& hess
   };
   Vector& x = descent.weights;
   const Array diagonal = hessian.diagonal().array() + penalty.l2;
-  Indices active;
-  for (Index c = 0; c < x.size(); ++c) {
-    if (diagonal[c] > 0 && (x[c] != 0 || !penalty.stops_at_zero(c))) active.push_back(c);
-  }
-  Matrix face = hessian(active, active);
-  face.diagonal() = diagonal(active);
-  ChangingCholesky factor(face, Fidelity{}.rounding(), length(active));
+  Indices active = penalty.movable(x, diagonal);
+  ChangingCholesky factor(hessian(active, active), diagonal(active), Fidelity{}.rounding(),
+                          length(active));
   const Vector signs = x.cwiseSign();
   Vector downhill = -(gradient + times(x - weights)).array() - penalty.l2 * x.array() -
                     penalty.l1 * signs.array();

@@ -166,8 +166,8 @@ class SmoothStepper final : public Stepper {
     if (costs_.remote || costs_.tiny()) return reduction <= 1e-4;
     if (decisive) {
       // A factor that needs so many passes is stale, and may understate what is left.
-      if (preconditioner_.factored() && objective_.outputs == 1 && passes > 4)
-        return reduction <= 1e-3;
+      const bool stale = preconditioner_.factored() && objective_.outputs == 1 && passes > 4;
+      if (stale) return reduction <= 1e-3;
       return reduction <= 0.05 || (!preconditioner_.factored() && gain < request.allowed_excess);
     }
     const double superlinear = std::sqrt(gain / request.objective);

@@ -93,8 +93,9 @@ class SparseStepper final : public Stepper {
     const Indices& set = set_.coordinates();
     Subproblem problem{gradient, flat(request.weights)(set), {request.penalty, set, outputs_}, {}};
     // Damping is an L2 penalty about the current weights: one about zero, and a slope.
-    for (Index c = 0;
-         request.damping.active() && !(crawls_ && last_length_ > 0.1) && c < length(set); ++c) {
+    // It spreads weight over collinear columns, so there it waits for a step to fail outright.
+    const bool damps = request.damping.active() && (!crawls_ || last_length_ <= 0.1);
+    for (Index c = 0; damps && c < length(set); ++c) {
       const double w = problem.weights[c];
       const double extra =
           request.damping.of(set[c] / outputs_, problem.penalty.violation(c, w, gradient[c]));
@@ -138,9 +139,8 @@ class SparseStepper final : public Stepper {
       const bool doubtful =
           descent.gain <= options.decisive_gain && descent.hidden > 2 * options.negligible;
       const bool bloated = (descent.weights.array() != 0).count() > options.rank;
-      if (!(doubtful && formable) &&
-          !((bloated || !descent.accurate) && worth_forming(4 * sweeps_)))
-        return descent;
+      const bool failed = bloated || !descent.accurate;
+      if (!(doubtful && formable) && !(failed && worth_forming(4 * sweeps_))) return descent;
     }
     Descent descent = descend_on_hessian(problem);
     crawls_ |= descent.crawled;
@@ -190,7 +190,8 @@ class SparseStepper final : public Stepper {
   HessianCache hessian_;
   bool renew_ = true;     // Whether the next step starts from the whole gradient.
   bool focused_ = false;  // Whether the set's own gradient is much cheaper than that.
-  bool thorough_ = false, crawls_ = false;
+  bool thorough_ = false;
+  bool crawls_ = false;      // Whether sweeps have been seen to crawl along collinear columns.
   double largest_gain_ = 0;  // Since the set was renewed.
   double last_gain_ = 0, last_length_ = 1;
   double curvature_ = 0;

@@ -56,6 +56,7 @@ bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Pena
       violators_inside == violators && std::all_of(chosen.begin(), chosen.end(), inside);
   if (serves && size > 0 && size <= 2 * support + 32) return false;
 
+  // Without an L2 part, the optimum needs no more weights than the rank.
   const bool lasso = (penalty.l2 == 0).all();
   const Index room =
       std::max(first_size_, lasso ? std::min(support, 2 * rank_ - support) : support);
@@ -63,8 +64,9 @@ bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Pena
   const Index spread =
       collinear && taken < violators ? std::min(length(candidates) - taken, taken) : 0;
   Indices others;
-  for (Index i = 0; i < spread; ++i)
+  for (Index i = 0; i < spread; ++i) {
     others.push_back(candidates[(2 * i + 1) * length(candidates) / (2 * spread)].second);
+  }
   std::nth_element(candidates.begin(), candidates.begin() + taken, candidates.end());
   chosen.insert(chosen.end(), others.begin(), others.end());
   for (Index i = 0; i < taken; ++i) chosen.push_back(candidates[i].second);

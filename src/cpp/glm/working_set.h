@@ -11,9 +11,8 @@ class WorkingSet {
  public:
   explicit WorkingSet(const Objective& objective);
 
-  // Renews the set from the whole gradient, at most doubling it. Returns whether it changed.
-  // If columns are `collinear`, those that are pulled hardest may all be alike, and others join
-  // too.
+  // Renews the set from the whole gradient, mostly by doubling it. Returns whether it changed.
+  // Among `collinear` columns the most pulled are all alike, so others from all over join too.
   bool renew(const Matrix& weights, const Matrix& gradient, const Penalty& penalty, bool collinear);
 
   const Indices& coordinates() const { return coordinates_; }  // Ascending.

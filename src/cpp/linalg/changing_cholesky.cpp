@@ -6,10 +6,11 @@
 
 namespace pyprep {
 
-ChangingCholesky::ChangingCholesky(const Matrix& a, double damping, Index capacity)
+ChangingCholesky::ChangingCholesky(Matrix a, const Array& diagonal, double damping, Index capacity)
     : upper_(allocate(capacity, capacity, "a Cholesky factor")),
 
       size_(a.rows()) {
+  a.diagonal() = diagonal;
   const Cholesky first(a, damping);
   damping_ = first.damping();
   upper_.topLeftCorner(size_, size_) = first.factor();

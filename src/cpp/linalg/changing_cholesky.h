@@ -5,11 +5,11 @@
 
 namespace pyprep {
 
-// R'R = a + damping * diag(a), where a has a positive diagonal.
+// R'R = a + damping * diag(a), where a is given apart from its positive diagonal.
 class ChangingCholesky {
  public:
   // Raises the damping as Cholesky does. There is room for `capacity` variables.
-  ChangingCholesky(const Matrix& a, double damping, Index capacity);
+  ChangingCholesky(Matrix a, const Array& diagonal, double damping, Index capacity);
 
   double damping() const { return damping_; }
   // As in Cholesky, and the least that it has ever been.

@@ -27,7 +27,7 @@ class Levels {
   // Returns nothing if float64 would be cheaper than refining so large a subspace.
   std::optional<GramSpectrum> solve(Index k, double fraction) {
     const Index size = problem_.size();
-    if (!(whole_.trace() > 0)) {
+    if (whole_.trace() == 0) {
       const Index count = fraction > 0 ? 1 : k;
       return GramSpectrum{{Vector::Zero(count), Matrix::Identity(size, count)}, 0};
     }
@@ -123,11 +123,13 @@ class Levels {
       mirror_upper(restricted_);
       if (restricted_.diagonal().maxCoeff() > least) return true;
     }
-    if (rough_ && !from_data_ && 3 * basis_.cols() > basis_.rows()) return false;
+    // Columns that never vary need no second look.
+    const bool constant = !problem_.of_rows && squares.sum() <= 1e-60 * found_.values[0];
+    if (rough_ && !from_data_ && !constant && 3 * basis_.cols() > basis_.rows()) return false;
     from_data_ = true;
     floor_ = 0;
     blur_.setZero();
-    restricted_ = restricted_gram();
+    restricted_ = constant ? Matrix::Zero(basis_.cols(), basis_.cols()) : restricted_gram();
     return true;
   }
 

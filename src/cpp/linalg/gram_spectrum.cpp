@@ -62,6 +62,7 @@ class Solver {
   std::optional<GramSpectrum> finish(std::optional<Eigenpairs> pairs, Index k, bool rough) const {
     if (!pairs) return std::nullopt;
     auto rest = problem_.rest_after(*pairs, rough);
+    // A large table is not worth a Gram matrix for the rest alone.
     if (!rest && !rough && size_ > kLargestFallback / 8) rest = problem_.rest_by_columns(*pairs);
     if (!rest) return std::nullopt;
     return problem_.spectrum_of(std::move(*pairs), k, *rest);
@@ -104,8 +105,7 @@ class Solver {
       const bool last = resolved == 0 || depth == kMostLevels ||
                         (depth > 0 && problem_.are_noise(*level, {0, missing}, found.values[0]));
       if (!last && resolved < missing) {
-        // One more product clears these vectors of the traces that would pass for small
-        // eigenvalues.
+        // One more product clears them of traces that would pass for small eigenvalues.
         level->vectors = op.times(view(level->vectors).col_range({0, resolved})) *
                          level->values.head(resolved).cwiseInverse().asDiagonal();
         orthonormalize(level->vectors, view(found.vectors));
@@ -115,6 +115,7 @@ class Solver {
     return found;
   }
 
+  // Runs again in float64 if the eigenvalues turn out to span too much.
   std::optional<GramSpectrum> krylov_in_float32(Index k, double budget) const {
     const SymmetricOperator op{traits(true),
                                [&](View v) { return a_.gram_times<float>(problem_.of_rows, v); }};
