@@ -53,14 +53,15 @@ struct Assigned : Strided<T> {
 // Adds the product of up to Rows rows of a, from `first`, and one panel of b into c.
 // The views come by reference: copying one stalls on the last tile's stores, for a tenth of the
 // time.
-template <int Rows, int Packets, Arithmetic kArithmetic, class Result, class T>
+template <int Rows, int kCols, Arithmetic kArithmetic, class Result, class T>
 EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<T>& a, Index first,
                                                     const Strided<const T>& b) {
-  constexpr int kCols = Packets * kWidth<T>;
+  constexpr int kLanes = std::min(kCols, kWidth<T>), kPackets = kCols / kLanes;
   const T* rows[Rows];
   constexpr bool kIntegers = kArithmetic == Arithmetic::kInteger;
   using Sum = std::conditional_t<kIntegers, std::int32_t, T>;
-  std::conditional_t<kIntegers, simd::Integers, Packet<T>> sums[Rows][Packets] = {};
+  std::conditional_t<kIntegers, simd::Integers, simd::PacketOf<T, kLanes>> sums[Rows][kPackets] =
+      {};
   unroll<Rows>([&](auto i) {
     const Index row = std::min<Index>(i, c.rows - 1);  // Spare rows repeat the last one.
     rows[i] = a.row(first + row);
@@ -71,11 +72,11 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
   const auto accumulate = [&](auto&& also) {
     for (Index k = 0, at = 0; k < depth; ++k, at += step, right += right_step) {
       also(k);
-      Packet<T> panel[Packets];
-      unroll<Packets>([&](auto j) { panel[j] = simd::load(right + j * kWidth<T>); });
+      simd::PacketOf<T, kLanes> panel[kPackets];
+      unroll<kPackets>([&](auto j) { panel[j] = simd::load<kLanes>(right + j * kLanes); });
       unroll<Rows>([&](auto i) {
-        const Packet<T> left = simd::broadcast(rows[i][at]);
-        unroll<Packets>([&](auto j) {
+        const auto left = simd::broadcast<kLanes>(rows[i][at]);
+        unroll<kPackets>([&](auto j) {
           if constexpr (kIntegers) {
             sums[i][j] = simd::add_pair_products(left, panel[j], sums[i][j]);
           } else {
@@ -91,7 +92,7 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
     accumulate([=](Index k) {
       simd::prefetch(next + static_cast<std::size_t>(k) % (Rows == 6 ? 8 : Rows) * stride + k);
     });
-  } else if (Packets < kPanelPackets && step > 16) {  // And here those of a later tile.
+  } else if (kPackets < kPanelPackets && step > 16) {  // And here those of a later tile.
     const T* next = rows[0] + 16;
     accumulate([=](Index k) { simd::prefetch(next + k * step); });
   } else {
@@ -99,19 +100,19 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
   }
   constexpr bool kAssigns = std::is_same_v<Result, Assigned<T>>;
   if constexpr (kAssigns) {
-    unroll<Packets>([&](auto j) {
-      const Packet<T> offset = simd::load(right + j * kWidth<T>);
+    unroll<kPackets>([&](auto j) {
+      const auto offset = simd::load<kLanes>(right + j * kLanes);
       unroll<Rows>([&](auto i) { sums[i][j] = simd::padd(sums[i][j], offset); });
     });
     if (c.rows == Rows && c.cols == kCols) {
       return unroll<Rows>([&, out = c](auto i) {
-        unroll<Packets>([&](auto j) { simd::store(out.row(i) + j * kWidth<T>, sums[i][j]); });
+        unroll<kPackets>([&](auto j) { simd::store(out.row(i) + j * kLanes, sums[i][j]); });
       });
     }
   }
   Sum tile[Rows][kCols];
   unroll<Rows>([&](auto i) {
-    unroll<Packets>([&](auto j) { simd::store(&tile[i][j * kWidth<T>], sums[i][j]); });
+    unroll<kPackets>([&](auto j) { simd::store(&tile[i][j * kLanes], sums[i][j]); });
   });
   for (Index i = 0; i < c.rows; ++i) {
     auto* PYPREP_RESTRICT out = c.row(i);
@@ -126,20 +127,24 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
   }
 }
 
-template <int Rows, int Packets, Arithmetic kArithmetic, class Result, class T>
+template <int Rows, int kCols, Arithmetic kArithmetic, class Result, class T>
 void multiply_tiles(Result c, const Left<T>& a, Strided<const T> b) {
   Range{0, c.rows}.in_steps(Rows, [&](Range r) {
-    multiply_tile<Rows, Packets, kArithmetic>(c.row_range(r), a, r.begin, b);
+    multiply_tile<Rows, kCols, kArithmetic>(c.row_range(r), a, r.begin, b);
   });
 }
 
 // For c no wider than a panel.
 template <class T, Arithmetic kArithmetic = Arithmetic::kFloat, class Result>
 void multiply_panel(Result c, const Left<T>& a, Strided<const T> b) {
+  if constexpr (kArithmetic == Arithmetic::kFloat) {
+    constexpr int kLeast = simd::kLeastWidth<T>;
+    if (c.cols <= kLeast) return multiply_tiles<8, kLeast, kArithmetic>(c, a, b);
+  }
   switch (ceil_div(c.cols, kWidth<T>)) {
-    case 1: return multiply_tiles<8, 1, kArithmetic>(c, a, b);
-    case 2: return multiply_tiles<std::max(kStrip, 6), 2, kArithmetic>(c, a, b);
-    default: return multiply_tiles<kStrip, kPanelPackets, kArithmetic>(c, a, b);
+    case 1: return multiply_tiles<8, kWidth<T>, kArithmetic>(c, a, b);
+    case 2: return multiply_tiles<std::max(kStrip, 6), 2 * kWidth<T>, kArithmetic>(c, a, b);
+    default: return multiply_tiles<kStrip, kPanel<T>, kArithmetic>(c, a, b);
   }
 }
 
@@ -241,18 +246,20 @@ void add_dots(Strided<double> y, Strided<const T> a, const double* x) {
 
 // c += a b where c is one packet wide and contiguous, and a has contiguous columns and is shallow.
 // Its tiles would be too short to repay a call each.
+template <int kStep>
 void multiply_shallow(Strided<double> c, View a, View b) {
-  constexpr int kRows = 12, kStep = kWidth<double>;
+  constexpr int kRows = 12;
   const auto add = [&](auto rows, Index i) {
     constexpr int kCount = decltype(rows)::value;
-    Packet<double> sums[kCount];
-    unroll<kCount>([&](auto r) { sums[r] = simd::load(c.row(i + r)); });
+    simd::PacketOf<double, kStep> sums[kCount];
+    unroll<kCount>([&](auto r) { sums[r] = simd::load<kStep>(c.row(i + r)); });
     const double *left = a.row(i), *right = b.data;
     for (Index k = 0; k < a.cols; ++k, left += a.col_stride, right += b.row_stride) {
-      const Packet<double> factors = simd::load(right);
+      const auto factors = simd::load<kStep>(right);
       simd::prefetch(left + 2 * kRows);
-      unroll<kCount>(
-          [&](auto r) { sums[r] = simd::pmadd(simd::broadcast(left[r]), factors, sums[r]); });
+      unroll<kCount>([&](auto r) {
+        sums[r] = simd::pmadd(simd::broadcast<kStep>(left[r]), factors, sums[r]);
+      });
     }
     unroll<kCount>([&](auto r) { simd::store(c.data + (i + r) * kStep, sums[r]); });
   };
@@ -334,8 +341,11 @@ template <class T>
 void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, Index diagonal) {
   if constexpr (std::is_same_v<T, double>) {
     if (c.cols == 1 && multiply_vector(c, a, b)) return;
-    const bool one_packet = c.cols == kWidth<T> && c.row_stride == c.cols && b.col_stride == 1;
-    if (one_packet && a.row_stride == 1 && a.cols <= 64) return multiply_shallow(c, a, b);
+    if (c.row_stride == c.cols && b.col_stride == 1 && a.row_stride == 1 && a.cols <= 64) {
+      constexpr int kLeast = simd::kLeastWidth<T>;
+      if (c.cols == kLeast) return multiply_shallow<kLeast>(c, a, b);
+      if (c.cols == kWidth<T>) return multiply_shallow<kWidth<T>>(c, a, b);
+    }
     if (c.rows == 1 &&
         multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
       return;
@@ -345,7 +355,7 @@ void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, 
   }
   // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
   const bool pack_b =
-      b.col_stride != 1 || b.cols < round_up(c.cols, kWidth<T>) || b.row_stride > 4 * kPanel<T>;
+      b.col_stride != 1 || b.cols < simd::padded<T>(c.cols) || b.row_stride > 4 * kPanel<T>;
   const bool pack_a =
       a.col_stride > 64 && (c.cols > 2 * kPanel<T> || (a.col_stride >= 2048 && a.cols > 48));
   // Against a narrow b, reading a takes the time, and goes fastest from end to end.
@@ -505,7 +515,7 @@ template class PackedFactor<double>;
 
 template <class T>
 MatrixOf<T> pad_columns(View b) {
-  MatrixOf<T> padded(b.rows, b.cols == 1 ? 1 : round_up(b.cols, kWidth<T>));
+  MatrixOf<T> padded(b.rows, b.cols == 1 ? 1 : simd::padded<T>(b.cols));
   padded.leftCols(b.cols) = b.eigen().cast<T>();
   padded.rightCols(padded.cols() - b.cols).setZero();
   return padded;

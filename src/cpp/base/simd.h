@@ -26,9 +26,26 @@ template <class T>
 using Square = Eigen::internal::PacketBlock<Packet<T>, kWidth<T>>;
 inline constexpr int kRegisters = EIGEN_ARCH_DEFAULT_NUMBER_OF_REGISTERS;
 
+// AVX-512 takes rows of a few values in half a register, which saves padding them.
+template <class T>
+inline constexpr int kLeastWidth = std::min<int>(kWidth<T>, 32 / sizeof(T));
+template <class T, int Lanes>
+using PacketOf = typename Eigen::internal::find_best_packet<T, Lanes>::type;
+
+// How many values it takes to hold a row of `count` in whole packets.
+template <class T>
+constexpr Index padded(Index count) {
+  return round_up(count, count <= kLeastWidth<T> ? kLeastWidth<T> : kWidth<T>);
+}
+
+template <int Lanes, class T>
+EIGEN_ALWAYS_INLINE PacketOf<T, Lanes> load(const T* from) {
+  return Eigen::internal::ploadu<PacketOf<T, Lanes>>(from);
+}
+
 template <class T>
 EIGEN_ALWAYS_INLINE Packet<T> load(const T* from) {
-  return Eigen::internal::ploadu<Packet<T>>(from);
+  return load<kWidth<T>>(from);
 }
 
 template <class T>
@@ -48,13 +65,18 @@ EIGEN_ALWAYS_INLINE Packet<double> load_wide(const T* from) {
   }
 }
 
-template <class T>
-EIGEN_ALWAYS_INLINE Packet<T> broadcast(T value) {
-  return Eigen::internal::pset1<Packet<T>>(value);
+template <int Lanes, class T>
+EIGEN_ALWAYS_INLINE PacketOf<T, Lanes> broadcast(T value) {
+  return Eigen::internal::pset1<PacketOf<T, Lanes>>(value);
 }
 
 template <class T>
-EIGEN_ALWAYS_INLINE void store(T* to, const Packet<T>& value) {
+EIGEN_ALWAYS_INLINE Packet<T> broadcast(T value) {
+  return broadcast<kWidth<T>>(value);
+}
+
+template <class T, class Values>
+EIGEN_ALWAYS_INLINE void store(T* to, const Values& value) {
   Eigen::internal::pstoreu(to, value);
 }
 
@@ -63,6 +85,14 @@ using Eigen::internal::pmadd;
 using Eigen::internal::predux;
 using Eigen::internal::prefetch;
 using Eigen::internal::ptranspose;
+
+// Asks for `count` values that lie a page further on. The processor's own prefetcher takes short
+// rows that are read side by side for a jumble, and is slow to restart after a pause.
+template <class T>
+EIGEN_ALWAYS_INLINE void prefetch_ahead(const T* from, Index count) {
+  constexpr Index kPage = 4096 / sizeof(T), kLine = 64 / sizeof(T);
+  for (Index i = 0; i < count; i += kLine) prefetch(from + kPage + i);
+}
 
 // Takes each float32 lane of a and b for two 16-bit integers, and adds both products to that lane
 // of the sum. Only x86 does this faster than it multiplies floats.

@@ -117,7 +117,12 @@ class Lanes {
                                                    &lanes_(4, 0), &lanes_(5, 0), &lanes_(6, 0));
     };
     Index i = 0;
-    for (; i + 8 <= block.rows; i += 8) strip(std::integral_constant<int, 8>{}, i);
+    for (; i + 8 <= block.rows; i += 8) {
+      if (block.row_stride * sizeof(T) <= 2048) {
+        simd::prefetch_ahead(block.row(i + 8), 8 * block.row_stride);
+      }
+      strip(std::integral_constant<int, 8>{}, i);
+    }
     for (; i < block.rows; ++i) strip(std::integral_constant<int, 1>{}, i);
   }
 
