@@ -28,6 +28,18 @@ def word_counts(rows, cols, classes=2, *, seed=0):
     return X.tocsr(), y
 
 
+def one_hot(rows, sizes, classes=2, *, seed=0):
+    """Three numeric columns, then categories that follow Zipf's law, none dropped."""
+    rng = np.random.default_rng(seed)
+    blocks = [sparse.csr_array(rng.normal(size=(rows, 3)))]
+    for size in sizes:
+        levels = ((size + 1) ** rng.random(rows)).astype(int) - 1
+        blocks.append(sparse.eye_array(size, format="csr")[levels])
+    X = sparse.hstack(blocks, format="csr")
+    effects = rng.normal(0, 0.6, (X.shape[1], classes))
+    return X, (X @ effects + rng.gumbel(size=(rows, classes))).argmax(axis=1)
+
+
 def regression(rows=120, cols=8, targets=None, *, seed=0, density=1.0):
     X, _ = classification(rows, cols, seed=seed, density=density)
     rng = np.random.default_rng(seed + 1)

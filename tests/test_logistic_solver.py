@@ -11,6 +11,7 @@ from linear_reference import (
     assert_same_model,
     classification,
     is_separable,
+    one_hot,
     weights_for,
     word_counts,
 )
@@ -412,6 +413,12 @@ class TestLargeEnoughForEveryMethod:
         )
         y = np.digitize(X[:, 1] + 2 * rng.normal(size=4500), [0, 1.5, 3][: classes - 1])
         assert check(as_sparse(X), y, C=30, l1_ratio=l1_ratio).n_iter_[0] < 20
+
+    @pytest.mark.parametrize(("C", "l1_ratio"), [(10, 1), (100, 1), (30, 0.9)])
+    @pytest.mark.parametrize("seed", [1, 2])
+    def test_one_hot_columns_that_sum_to_the_intercept(self, seed, C, l1_ratio):
+        X, y = one_hot(6000, [3, 7, 24, 300, 1000], seed=seed)
+        check(X, y, C=C, l1_ratio=l1_ratio)
 
     def test_rare_words_that_nearly_always_come_together(self):
         X, y = word_counts(3000, 3000)

@@ -1,20 +1,21 @@
 // Sweeps find which weights are zero and the signs of the others. On correlated columns they then
-// crawl, so they are helped along: by an active-set solve when the Hessian has been formed, and by
-// Anderson extrapolation (Bertrand and Massias, 2021) when it has not.
+// crawl, so they are helped along by extrapolation, and by an active-set solve when the Hessian has
+// been formed.
 #include "glm/coordinate_descent.h"
 
 #include <numeric>
 
 #include "base/parallel.h"
-#include "base/product.h"
 #include "base/random.h"
 #include "glm/active_set.h"
+#include "glm/sweep_history.h"
 #include "linalg/cholesky.h"
 
 namespace pyprep {
 namespace {
 
-constexpr Index kWindow = 5;  // Sweeps between two extrapolations.
+// Sweeps between two extrapolations, on a formed Hessian and on columns.
+constexpr Index kShortWindow = 5, kLongWindow = 8;
 
 class Solver {
  public:
@@ -26,6 +27,7 @@ class Solver {
         groups_(groups),
         options_(options),
         diagonal_(model.diagonal() * (1 + options.rounding)),
+        window_(model.matrix() ? kShortWindow : kLongWindow),
         gains_(weights.size()),
         result_{weights},
         x_(result_.weights) {}
@@ -38,11 +40,11 @@ class Solver {
       if (!decisive()) return std::move(result_);
     }
     double unhelped = 0;  // Nanoseconds of sweeps since the last active-set solve.
-    while (result_.sweeps < options_.max_sweeps) {
+    while (result_.sweeps < options_.max_sweeps && !wild()) {
       check_interrupt();
       reorder(all);
       const Vector before = x_;
-      bool settled = slow(sweep(all));
+      bool settled = slow(sweep(all, /*dwells=*/true)) && !(decisive() && in_valley_);
       result_.hidden = hidden_gain(before);
       if (decisive() && result_.sweeps < options_.patience) {
         settled &= result_.hidden <= options_.negligible;
@@ -59,7 +61,7 @@ class Solver {
       }
       if ((result_.accurate = settled)) break;
       sweep_and_extrapolate(active);
-      unhelped += 0.2 * volume(kWindow + 1, length(active), x_.size() + 100);
+      unhelped += 0.2 * volume(window_ + 1, length(active), x_.size() + 100);
     }
     return std::move(result_);
   }
@@ -67,12 +69,14 @@ class Solver {
  private:
   bool decisive() const { return result_.gain <= options_.decisive_gain; }
 
+  bool wild() const { return !model_.matrix() && result_.gain > options_.most_gain; }
+
   bool is_active(Index c) const { return x_[c] != 0 || !penalty_.stops_at_zero(c); }
 
   // The rule of Nash and Sofer (1990): as many sweeps again would add little.
   bool slow(double progress) const {
     const double enough = options_.accuracy * result_.gain,
-                 rest = progress * volume(result_.sweeps);
+                 rest = std::max(progress, leap_) * volume(result_.sweeps);
     if (model_.matrix()) return rest <= enough;
     return (decisive() ? 2 : 1) * rest <=
            std::max(enough, result_.sweeps > 8 ? options_.negligible : 0);
@@ -94,6 +98,16 @@ class Solver {
 
   double slope(Index c) const { return gradient_[c] + model_.slope(c); }
 
+  Vector slopes(const Indices& listed) const {
+    Vector values(listed.size());
+    double cost = 0;
+    for (const Index c : listed) cost += model_.cost(c);
+    for_ranges(values.size(), cost / volume(2, values.size() + 1), [&](Range some) {
+      for (Index a = some.begin; a < some.end; ++a) values[a] = slope(listed[a]);
+    });
+    return values;
+  }
+
   // A random order converges much faster than a fixed one when columns are correlated.
   void reorder(Indices& order) {
     shuffle(order, draws_);
@@ -102,9 +116,9 @@ class Solver {
                      [&](Index a, Index b) { return groups_[a] < groups_[b]; });
   }
 
-  double sweep(const Indices& order) {
+  double sweep(const Indices& order, bool dwells = false) {
     double progress = visit(order);
-    if (!model_.matrix() && result_.sweeps >= 3) progress += dwell(order, progress);
+    if (dwells && !model_.matrix() && result_.sweeps >= 3) progress += dwell(order, progress);
     ++result_.sweeps;
     result_.gain += progress;
     return progress;
@@ -160,11 +174,7 @@ class Solver {
   // Moves the given coordinates to `to` if that lowers the model.
   void try_point(const Indices& active, const Vector& to) {
     const Vector step = to - x_(active);
-    const auto along = [&] {
-      double sum = 0;
-      for (Index a = 0; a < step.size(); ++a) sum += step[a] != 0 ? step[a] * slope(active[a]) : 0;
-      return sum;
-    };
+    const auto along = [&] { return step.dot(slopes(active)); };
     const auto move = [&](double sign) {
       for (Index a = 0; a < step.size(); ++a) {
         if (step[a] != 0) model_.move(active[a], sign * step[a]);
@@ -181,33 +191,36 @@ class Solver {
     result_.gain -= change;
   }
 
+  // Only a whole window can show a valley, so a solve that may end the fit always takes one. Its
+  // sweeps must all be alike, which rules out dwelling.
   void sweep_and_extrapolate(const Indices& active) {
-    Matrix iterates(kWindow + 1, length(active));
-    iterates.row(0) = x_(active);
-    for (Index s = 1; s <= kWindow; ++s) {
-      if (slow(2 * sweep(active))) return;
-      iterates.row(s) = x_(active);
+    SweepHistory history(active, window_);
+    const auto record = [&] {
+      history.record(x_(active), slopes(active).array() + (penalty_.l2 * x_.array())(active));
+    };
+    const double start = result_.gain;
+    record();
+    for (Index s = 0; s < window_; ++s) {
+      const bool settled = slow(2 * sweep(active));
+      if (wild() || (settled && (model_.matrix() || !decisive()))) return;
+      record();
     }
-    const Vector scale = Array(diagonal_(active)).sqrt();
-    const Matrix steps =
-        (iterates.bottomRows(kWindow) - iterates.topRows(kWindow)) * scale.asDiagonal();
-    const Vector mix =
-        Cholesky(gram(view(steps).transposed()), 1e-10).solve(Vector(Vector::Ones(kWindow)));
-    if (!(mix.sum() > 0)) return;
-    Vector to = iterates.bottomRows(kWindow).transpose() * (mix / mix.sum());
-    for (Index a = 0; a < to.size(); ++a) {
-      if (penalty_.stops_at_zero(active[a]) && to[a] * x_[active[a]] <= 0) to[a] = 0;
-    }
-    try_point(active, to);
+    const double before = result_.gain;
+    try_point(active, history.extrapolate(penalty_, diagonal_(active)));
+    if (model_.matrix()) return;
+    const double leap = result_.gain - before;
+    leap_ = leap / volume(window_);
+    // The next leap along a valley may gain a hundred times more.
+    in_valley_ = leap > std::max(0.3 * (before - start), 2e-3 * options_.negligible);
   }
 
   // Returns whether that has settled the model.
   bool solve(const Indices& all) {
-    Vector slopes(x_.size());
-    for (Index c = 0; c < x_.size(); ++c) slopes[c] = slope(c);
+    Vector current(x_.size());
+    current(all) = slopes(all);
     const double accuracy = 0.03 * options_.accuracy, before = result_.gain;
     const ActiveSetResult solved =
-        solve_active_set(*model_.matrix(), slopes, x_, penalty_, options_.rounding, accuracy,
+        solve_active_set(*model_.matrix(), current, x_, penalty_, options_.rounding, accuracy,
                          options_.decisive_gain - before);
     result_.least_pivot = std::min(result_.least_pivot, solved.least_pivot);
     try_point(all, solved.weights(all));
@@ -222,7 +235,10 @@ class Solver {
   const Indices& groups_;
   const DescentOptions& options_;
   Array diagonal_;
-  Array gains_;  // At each coordinate's last visit.
+  const Index window_;
+  double leap_ = 0;         // What the last extrapolation gained, for each of its sweeps.
+  bool in_valley_ = false;  // Whether that rivalled what the sweeps did.
+  Array gains_;             // At each coordinate's last visit.
   Descent result_;
   Vector& x_;
   std::uint64_t draws_ = 0;

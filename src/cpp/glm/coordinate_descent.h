@@ -12,7 +12,8 @@ struct DescentOptions {
   double negligible = 0;  // Or, without a formed Hessian, about this much.
   // A total gain below this may end the whole fit, and is checked with more care.
   double decisive_gain = 0;
-  double noise = 0;  // A gain that rounding alone could feign.
+  double noise = 0;              // A gain that rounding alone could feign.
+  double most_gain = kInfinity;  // A model that promises more is wrong, and not worth solving.
   Index max_sweeps = 1000;
   Index intercepts = 0;   // How many of the last coordinates are intercepts.
   Index patience = 0;     // Sweeps to spend on bringing `hidden` down to `negligible` when it is.

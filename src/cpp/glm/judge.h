@@ -62,7 +62,9 @@ class Judge {
     idle_steps_ = idle || line.length == 0 ? idle_steps_ + 1 : 0;
     exhausted_ = idle_steps_ >= 4 || (step.conclusive && step.gain <= 0) ||
                  (idle_steps_ > 0 && step.conclusive && step.gain <= kRounding * size);
-    if (small && (!line.unfinished || exhausted_)) return Stop::kConverged;
+    // A line that still falls after the step hides little, if all of it gained next to nothing.
+    const bool trivial = !outliers_ && std::max(step.gain, line.gain) < 0.01 * tolerance() * size;
+    if (small && (!line.unfinished || trivial || exhausted_)) return Stop::kConverged;
     if (!exhausted_) return std::nullopt;
     return step.gain <= std::max(tolerance(), 1e-9) * size ? Stop::kConverged : Stop::kStalled;
   }

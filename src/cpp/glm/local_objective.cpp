@@ -228,10 +228,11 @@ Matrix LocalObjective::hessian_diagonal(const Array& variances) {
   return with_last_row(std::move(top), intercept_ * total_curvature());
 }
 
-std::unique_ptr<Quadratic> LocalObjective::column_model(const Indices& coordinates) {
+std::unique_ptr<Quadratic> LocalObjective::column_model(const Indices& coordinates,
+                                                        double neglect) {
   if (!packed_) pack(features_of(coordinates));
   Slots slots = slots_of(coordinates);
-  const double neglect = outliers_ || family == Family::kSquared ? 0 : 0.02;
+  if (outliers_ || family == Family::kSquared) neglect = 0;
   return make_column_model(packed_->design, loss_, state_, std::move(slots.columns),
                            std::move(slots.outputs), intercept_, neglect);
 }

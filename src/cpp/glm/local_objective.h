@@ -22,7 +22,7 @@ class LocalObjective final : public Objective {
   Matrix hessian(const Indices& coordinates, Fidelity fidelity) override;
   std::vector<Matrix> hessians_by_output(Fidelity fidelity) override;
   Matrix hessian_diagonal(const Array& variances) override;
-  std::unique_ptr<Quadratic> column_model(const Indices& coordinates) override;
+  std::unique_ptr<Quadratic> column_model(const Indices& coordinates, double neglect) override;
   void set_direction(const Indices& coordinates, const Vector& values) override;
   Matrix look_ahead(const Vector& values) override;
   Matrix hessian_times(const Matrix& v) override;

@@ -82,9 +82,9 @@ class Objective {
   // For a sparse table: about the Hessian's diagonal, given the variances of the columns.
   virtual Matrix hessian_diagonal(const Array& variances) = 0;
 
-  // The Hessian, applied through the columns of X and never formed. It may leave out rows with next
-  // to no curvature.
-  virtual std::unique_ptr<Quadratic> column_model(const Indices& coordinates) = 0;
+  // The Hessian, applied through the columns of X and never formed. It may leave out rows that
+  // together hold the share `neglect` of the curvature.
+  virtual std::unique_ptr<Quadratic> column_model(const Indices& coordinates, double neglect) = 0;
 
   // A search direction is set outright, or built up from vectors just passed to hessian_times.
   // No coordinates means all of them.

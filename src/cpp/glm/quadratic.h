@@ -14,7 +14,7 @@ class Quadratic {
   virtual double slope(Index c) const = 0;      // (H d)[c]
   virtual void move(Index c, double step) = 0;  // d[c] += step
 
-  // Of a slope and a move, relative to other coordinates.
+  // Of a slope and a move, in rough nanoseconds.
   virtual double cost(Index) const { return 1; }
 
   // H itself, if it has been formed.

@@ -37,7 +37,7 @@ class RemoteObjective final : public Objective {
   std::vector<Matrix> hessians_by_output(Fidelity) override { return {}; }
   Matrix hessian_diagonal(const Array&) override { return {}; }
   Matrix look_ahead(const Vector&) override { return {}; }
-  std::unique_ptr<Quadratic> column_model(const Indices&) override { return nullptr; }
+  std::unique_ptr<Quadratic> column_model(const Indices&, double) override { return nullptr; }
 
   void move_to(const Matrix& weights) override {
     weights_ = weights;

@@ -69,6 +69,8 @@ class SparseStepper final : public Stepper {
 
   void record(const Step& step, double length) override {
     last_length_ = length;
+    // This near the optimum, a short step shows that the rows left out hold some direction.
+    if (length < 0.5 && step.gain < 1e-3 * objective_.totals().loss) neglect_ = 0;
     hessian_.record_drift(drift_of(step, length, curvature_, objective_.family));
   }
 
@@ -108,6 +110,7 @@ class SparseStepper final : public Stepper {
     options.thorough = thorough_ || crawls_;
     if ((request.penalty.l2 == 0).all()) options.rank = objective_.rank();
     options.noise = 1e-18 * request.objective;
+    options.most_gain = request.objective;
     options.negligible = request.allowed_excess / 2;
     options.decisive_gain = complete ? request.decisive_gain : 0;
     options.intercepts =
@@ -139,7 +142,7 @@ class SparseStepper final : public Stepper {
       const bool doubtful =
           descent.gain <= options.decisive_gain && descent.hidden > 2 * options.negligible;
       const bool bloated = (descent.weights.array() != 0).count() > options.rank;
-      const bool failed = bloated || !descent.accurate;
+      const bool failed = bloated || (!descent.accurate && descent.gain <= options.most_gain);
       if (!(doubtful && formable) && !(failed && worth_forming(4 * sweeps_))) return descent;
     }
     Descent descent = descend_on_hessian(problem);
@@ -162,7 +165,7 @@ class SparseStepper final : public Stepper {
     if (objective_.family == Family::kSquared) {
       problem.options.accuracy /= 4;  // The model is exact.
     }
-    Descent descent = problem.solve(*objective_.column_model(set), classes);
+    Descent descent = problem.solve(*objective_.column_model(set, neglect_), classes);
     sweeps_ = std::max(sweeps_, volume(descent.sweeps));
     return descent;
   }
@@ -195,7 +198,8 @@ class SparseStepper final : public Stepper {
   double largest_gain_ = 0;  // Since the set was renewed.
   double last_gain_ = 0, last_length_ = 1;
   double curvature_ = 0;
-  double sweeps_ = 12;  // The most that a model on columns has needed.
+  double neglect_ = 0.02;  // The share of the curvature that a model on columns may leave out.
+  double sweeps_ = 12;     // The most that a model on columns has needed.
 };
 
 }  // namespace
