@@ -86,7 +86,13 @@ class PackedFactor {
 
 // Nanoseconds on one core for each multiply-add, at best.
 template <class T>
-inline constexpr double kMultiplyCost = 0.05 * sizeof(T) / sizeof(double);
+inline constexpr double kMultiplyCost = 0.2 / std::max(simd::kWidth<T>, 32 / int{sizeof(T)});
+
+// The same for each entry of a left operand, against a narrow right one of `count` columns.
+inline double narrow_product_cost(Index count) {
+  return 1.2 * kMultiplyCost<double> *
+         volume(count == 1 ? 1 : round_up(count, simd::kWidth<double>));
+}
 
 // Nanoseconds on one core to fetch a float64 from memory.
 inline constexpr double kReadCost = 0.5;

@@ -19,15 +19,16 @@ constexpr int kWidth = simd::kWidth<double>;
 constexpr int kMostPackets = 6;
 constexpr Index kAhead = 12;  // Entries between a prefetch and its use.
 
-using One = std::integral_constant<Index, 1>;
+template <Index Count>
+using Fixed = std::integral_constant<Index, Count>;
 
 double line_cost(const Compressed& m, Index k) { return 5 + m.mean_line_size() * (1 + 0.3 * k); }
 
 // Calls body(width, first) on pieces of a row of k values that fit in registers. A piece is
 // `width` scalars if that is less than a packet, and whole packets otherwise.
-template <class Body>
-EIGEN_ALWAYS_INLINE void for_pieces(One, Body&& body) {
-  body(std::integral_constant<int, 1>{}, 0);
+template <Index Count, class Body>
+EIGEN_ALWAYS_INLINE void for_pieces(Fixed<Count>, Body&& body) {
+  body(std::integral_constant<int, Count>{}, 0);
 }
 
 template <class Body>
@@ -55,6 +56,13 @@ EIGEN_ALWAYS_INLINE void prefetch_piece(const double* piece) {
   if constexpr (Size >= 8) unroll<(Size + 7) / 8>([&](auto i) { simd::prefetch(piece + 8 * i); });
 }
 
+// The end of every line is a mispredicted branch, which keeps the processor from reading ahead.
+template <class Value, class Position>
+EIGEN_ALWAYS_INLINE void prefetch_entries(const Value* values, const Position* indices) {
+  simd::prefetch(values + 256);
+  simd::prefetch(indices + 512);
+}
+
 template <Entries kEntries>
 EIGEN_ALWAYS_INLINE double entry(double value) {
   return kEntries == Entries::kSquared ? value * value : value;
@@ -77,6 +85,7 @@ PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width
         Index e = starts[i];
         const Index end = starts[i + 1];
         for (; kSize <= 4 && e + 4 <= end; e += 4) {
+          prefetch_entries(values + e, indices + e);
           even += term(e) + term(e + 1);
           odd += term(e + 2) + term(e + 3);
         }
@@ -104,7 +113,10 @@ PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Widt
         };
         Index e = starts[i];
         const Index end = starts[i + 1];
-        for (; kSize <= 4 && e + 4 <= end; e += 4) unroll<4>([&](auto u) { add(e + u); });
+        for (; kSize <= 4 && e + 4 <= end; e += 4) {
+          prefetch_entries(values + e, indices + e);
+          unroll<4>([&](auto u) { add(e + u); });
+        }
         for (; e < end; ++e) add(e);
       });
     }
@@ -114,7 +126,9 @@ PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Widt
 // Calls body(entries, width) with both known at compile time, where that pays.
 template <class Body>
 void specialize(Entries entries, Index k, Body&& body) {
-  const auto with = [&](auto kind) { k == 1 ? body(kind, One{}) : body(kind, k); };
+  const auto with = [&](auto kind) {
+    k == 1 ? body(kind, Fixed<1>{}) : k == 4 ? body(kind, Fixed<4>{}) : body(kind, k);
+  };
   entries == Entries::kSquared ? with(std::integral_constant<Entries, Entries::kSquared>{})
                                : with(std::integral_constant<Entries, Entries::kPlain>{});
 }

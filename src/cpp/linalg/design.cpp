@@ -499,7 +499,7 @@ template Array Design::unexplained<float>(bool, View) const;
 template Array Design::unexplained<double>(bool, View) const;
 
 double Design::round_trip_cost(Index k) const {
-  const double entry = x_.sparse() ? 1.5 + 0.6 * volume(k) : kReadCost + 0.12 * volume(k);
+  const double entry = x_.sparse() ? 1.5 + 0.6 * volume(k) : kReadCost + 2 * narrow_product_cost(k);
   return x_.entries() * entry + 2 * volume(rows() + cols(), k);
 }
 

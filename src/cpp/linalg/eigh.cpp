@@ -72,8 +72,10 @@ void Eigenpairs::append(Eigenpairs more, Index count) {
   values.conservativeResize(size + count);
   values.tail(count) = more.values.head(count);
   Matrix joined = allocate(more.vectors.rows(), size + count, "eigenvectors");
-  if (size > 0) joined.leftCols(size) = vectors;
-  joined.rightCols(count) = more.vectors.leftCols(count);
+  for_ranges(joined.rows(), volume(joined.cols()), [&](Range rows) {
+    if (size > 0) rows_of(joined, rows).leftCols(size) = rows_of(vectors, rows);
+    rows_of(joined, rows).rightCols(count) = rows_of(more.vectors, rows).leftCols(count);
+  });
   vectors = std::move(joined);
 }
 

@@ -16,13 +16,18 @@ constexpr Index kMostSteps = 20000;
 
 // Narrow blocks need the fewest products in all, wide ones make each product cheaper.
 Index block_size(const OperatorTraits& op, Index k) {
-  return round_up(k <= 24 ? 4 : k <= 120 ? 8 : 12, op.float32 ? 8 : 4);
+  const Index least = round_up(k <= 24 ? 4 : k <= 120 ? 8 : 12, op.float32 ? 8 : 4);
+  // Where products take the time, spare lanes in a register are free.
+  const Index full = round_up(least, op.float32 ? simd::kWidth<float> : simd::kWidth<double>);
+  const bool free = op.cost(full) < 1.1 * op.cost(least) && op.cost(full) > 2000 * volume(op.size);
+  return free ? full : least;
 }
 
 Index capacity_for(Index k, Index block) { return round_up(2 * k + 16 * block, block); }
 
 double step_cost(const OperatorTraits& op, Index basis, Index block) {
-  return op.cost(block) + volume(op.size, basis + 8 * block) * (0.5 + 0.12 * volume(block));
+  return op.cost(block) +
+         volume(op.size, basis + 8 * block) * (kReadCost + 2 * narrow_product_cost(block));
 }
 
 // The largest ratio of a residual to what it may be.
@@ -182,7 +187,7 @@ bool fits(const OperatorTraits& op, Index k, Index block, Index locked) {
 
 OperatorTraits dense_traits(Index size) {
   const double read = size > 1700 ? kReadCost : 0.15;  // From memory, or from cache.
-  return {size, [=](Index k) { return volume(size, size) * (read + 0.06 * volume(k)); }};
+  return {size, [=](Index k) { return volume(size, size) * (read + narrow_product_cost(k)); }};
 }
 
 // The direct solver runs on one core, where the others share their work.
