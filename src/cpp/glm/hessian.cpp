@@ -14,6 +14,11 @@ namespace {
 
 bool samples(Index rows, Fidelity fidelity) { return fidelity.rows < volume(rows); }
 
+Range span_of(const Indices& outputs) {
+  const auto [least, most] = std::minmax_element(outputs.begin(), outputs.end());
+  return {*least, *most + 1};
+}
+
 double largest_weight(const Loss& loss, Index rows) {
   return loss.weights ? std::max(Eigen::Map<const Array>(loss.weights, rows).maxCoeff(), 1e-300)
                       : 1;
@@ -128,16 +133,45 @@ HessianBuilder::Sample HessianBuilder::draw(const Loss& loss, const Matrix& stat
   });
 }
 
-// The sum over the sample of r r', where r holds the given columns of a row and is then passed
-// through scale(row, boost, r).
-template <class T, class Scale>
-Matrix HessianBuilder::scatter(const Sample& sample, const Indices& columns, Scale&& scale) const {
+// What scatter does, for the first rows of a table whose columns are contiguous.
+template <class T, class Factor>
+Matrix HessianBuilder::scatter_by_columns(Index count, const Slots& slots, Factor&& factor) const {
+  const Range used = span_of(slots.outputs);
+  return scatter_matrix<T>(count, length(slots.columns), false, [&](Range some, Strided<T> out) {
+    MatrixOf<T> factors(used.end, some.size());
+    for (Index k = used.begin; k < used.end; ++k) {
+      for (Index i = 0; i < some.size(); ++i) factors(k, i) = factor(some.begin + i, 1, k);
+    }
+    for (Index c = 0; c < out.cols; ++c) {
+      if (const Index j = slots.columns[c]; j < 0) {
+        std::fill_n(out.col(c), out.rows, static_cast<T>(intercept_));
+      } else {
+        copy_block(rows(), design_.map(), some, {j, j + 1}, out.col_range({c, c + 1}));
+      }
+      T* PYPREP_RESTRICT to = out.col(c);
+      const T* PYPREP_RESTRICT own = &factors(slots.outputs[c], 0);
+      for (Index i = 0; i < out.rows; ++i) to[i] = own[i] == 0 ? 0 : to[i] * own[i];
+    }
+  });
+}
+
+// The sum over the sample of r r', where r holds the slots' columns of a row, each times
+// factor(row, boost, output). A row whose factors are zero may hold anything.
+template <class T, class Factor>
+Matrix HessianBuilder::scatter(const Sample& sample, const Slots& slots, Factor&& factor) const {
+  if (sample.rows.empty() && !rows().sparse() && !rows().row_major()) {
+    return scatter_by_columns<T>(sample.size, slots, factor);
+  }
+  using Run = Eigen::Array<T, Eigen::Dynamic, 1>;
+  const Indices &columns = slots.columns, &outputs = slots.outputs;
   const Index width = length(columns), p = design_.cols();
+  const Range used = span_of(outputs);
   bool in_order = width == p + 1 && columns.back() < 0;
   for (Index j = 0; in_order && j < p; ++j) in_order = columns[j] == j;
   return scatter_matrix<T>(sample.size, width, true, [&](Range task, Strided<T> out) {
     constexpr Index kStep = 32;
     MatrixOf<T> whole(in_order ? 0 : kStep, p + 1);
+    Run factors(used.end);
     task.in_steps(kStep, [&](Range some) {
       Index listed[kStep];
       std::iota(listed, listed + kStep, some.begin);
@@ -148,11 +182,19 @@ Matrix HessianBuilder::scatter(const Sample& sample, const Indices& columns, Sca
       for (Index i = 0; i < some.size(); ++i) {
         full(i, p) = static_cast<T>(intercept_);
         const T* from = full.row(i);
-        T* row = to.row(i);
+        Eigen::Map<Run> row(to.row(i), width);
         for (Index c = 0; !in_order && c < width; ++c) {
           row[c] = from[columns[c] < 0 ? p : columns[c]];
         }
-        scale(picks[i], sample.rows.empty() ? 1.0 : sample.boosts[some.begin + i], row);
+        const double boost = sample.rows.empty() ? 1.0 : sample.boosts[some.begin + i];
+        for (Index k = used.begin; k < used.end; ++k) factors[k] = factor(picks[i], boost, k);
+        if ((factors.tail(used.size()) == 0).all()) {
+          row.setZero();
+        } else if (used.size() == 1) {
+          row *= factors[used.begin];
+        } else {
+          for (Index c = 0; c < width; ++c) row[c] *= factors[outputs[c]];
+        }
       }
     });
   });
@@ -162,38 +204,31 @@ template <class T>
 Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slots& slots,
                                 const Indices& outputs, const Sample& sample) const {
   // Smaller factors would only breed denormal numbers.
-  const auto factor = [](double x) { return static_cast<T>(sizeof(T) == 4 && x < 1e-12 ? 0 : x); };
+  const auto narrow = [](double x) { return static_cast<T>(sizeof(T) == 4 && x < 1e-12 ? 0 : x); };
   // Weights of any size must survive float32.
   const double unit = largest_weight(loss, state.rows());
-  const auto within = [&](Index k, const Indices& columns) {
-    return scatter<T>(sample, columns, [&](Index i, double boost, T* row) {
-      Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>> values(row, length(columns));
-      if (loss.weight(i) == 0) values.setZero();
-      values *= factor(std::sqrt(boost * loss.curvature(i, k, state) / unit));
-    });
+  const auto within = [&](Index i, double boost, Index k) {
+    return narrow(std::sqrt(boost * loss.curvature(i, k, state) / unit));
   };
   Matrix h;
   if (outputs.size() == 1) {
-    h = within(outputs[0], slots.columns);
+    h = scatter<T>(sample, slots, within);
   } else {
     // Between two classes a row's Hessian is -p p'. Within one, p - p^2 would cancel, so those
     // blocks are summed on their own.
-    h = scatter<T>(sample, slots.columns, [&](Index i, double boost, T* row) {
-      const double root = std::sqrt(boost * loss.weight(i) / unit), *p = &state(i, 0);
-      if (root == 0) std::fill_n(row, slots.outputs.size(), T{0});
-      for (Index c = 0; c < length(slots.outputs); ++c) {
-        row[c] *= factor(root * p[slots.outputs[c]]);
-      }
+    h = -scatter<T>(sample, slots, [&](Index i, double boost, Index k) {
+      return narrow(std::sqrt(boost * loss.weight(i) / unit) * state(i, k));
     });
-    h = -h;
     for (const Index k : outputs) {
-      Indices members, columns;
+      Indices members;
+      Slots own;
       for (Index c = 0; c < length(slots.outputs); ++c) {
         if (slots.outputs[c] != k) continue;
         members.push_back(c);
-        columns.push_back(slots.columns[c]);
+        own.columns.push_back(slots.columns[c]);
       }
-      h(members, members) = within(k, columns);
+      own.outputs.assign(members.size(), k);
+      h(members, members) = scatter<T>(sample, own, within);
     }
   }
   if (unit != 1) h *= unit;

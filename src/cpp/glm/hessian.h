@@ -33,8 +33,10 @@ class HessianBuilder {
   template <class T>
   Matrix assemble(const Loss& loss, const Matrix& state, const Slots& slots, const Indices& outputs,
                   const Sample& sample) const;
-  template <class T, class Scale>
-  Matrix scatter(const Sample& sample, const Indices& columns, Scale&& scale) const;
+  template <class T, class Factor>
+  Matrix scatter_by_columns(Index count, const Slots& slots, Factor&& factor) const;
+  template <class T, class Factor>
+  Matrix scatter(const Sample& sample, const Slots& slots, Factor&& factor) const;
 
   const Design& design_;
   double intercept_;

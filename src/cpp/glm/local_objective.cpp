@@ -28,6 +28,15 @@ Design packed_dense(const Design& design, const Indices& features) {
   return Design(Table::owning(std::move(columns), /*transposed=*/true));
 }
 
+// A small table is read so often that it pays to convert and map it once.
+Design packed_if_small(Design design) {
+  const Table& x = design.table();
+  if (x.sparse() || x.rows < x.cols || x.entries() > 1 << 16) return design;
+  Indices all(x.cols);
+  std::iota(all.begin(), all.end(), 0);
+  return packed_dense(design, all);
+}
+
 Matrix with_last_row(Matrix top, const Vector& last) {
   top.conservativeResize(top.rows() + 1, last.size());
   top.bottomRows(1) = last.transpose();
@@ -41,7 +50,7 @@ LocalObjective::Packed::Packed(Design packed, Indices listed, double intercept)
 
 LocalObjective::LocalObjective(Design design, const Loss& loss, double intercept, bool outliers)
     : Objective(design.rows(), design.cols(), loss.outputs, loss.family),
-      design_(std::move(design)),
+      design_(packed_if_small(std::move(design))),
       loss_(loss),
       intercept_(intercept),
       outliers_(outliers),
