@@ -86,7 +86,8 @@ class PackedFactor {
 
 // Nanoseconds on one core for each multiply-add, at best.
 template <class T>
-inline constexpr double kMultiplyCost = 0.2 / std::max(simd::kWidth<T>, 32 / int{sizeof(T)});
+inline constexpr double kMultiplyCost =
+    (simd::kWidth<double> >= 8 ? 0.032 : 0.05) * sizeof(T) / sizeof(double);
 
 // The same for each entry of a left operand, against a narrow right one of `count` columns.
 inline double narrow_product_cost(Index count) {

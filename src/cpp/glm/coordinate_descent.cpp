@@ -44,7 +44,7 @@ class Solver {
       check_interrupt();
       reorder(all);
       const Vector before = x_;
-      bool settled = slow(sweep(all, /*dwells=*/true)) && !(decisive() && in_valley_);
+      bool settled = settles(sweep(all, /*dwells=*/true), all);
       result_.hidden = hidden_gain(before);
       if (decisive() && result_.sweeps < options_.patience) {
         settled &= result_.hidden <= options_.negligible;
@@ -80,6 +80,23 @@ class Solver {
     if (model_.matrix()) return rest <= enough;
     return (decisive() ? 2 : 1) * rest <=
            std::max(enough, result_.sweeps > 8 ? options_.negligible : 0);
+  }
+
+  // Sweeps are as slow in a valley as at the minimum. Where no direct solve will tell the two apart
+  // and the fit may end, the slopes must: each could at most carry its weight about as far again.
+  bool settles(double progress, const Indices& listed) const {
+    if (!slow(progress)) return false;
+    if (model_.matrix() || !decisive()) return true;
+    if (std::max(progress, leap_) <= 1e-7 * options_.negligible) return true;
+    const Vector current = slopes(listed);
+    double most = 0;
+    for (Index a = 0; a < current.size(); ++a) {
+      const Index c = listed[a];
+      if (x_[c] == 0) continue;
+      const double violation = penalty_.violation(c, x_[c], current[a]), l2 = penalty_.l2[c];
+      most += violation * std::min(std::abs(x_[c]), l2 > 0 ? violation / (2 * l2) : kInfinity);
+    }
+    return most <= 6 * options_.negligible;
   }
 
   // In a flat valley a slope too small to move one weight can carry two a long way: as far as the
@@ -191,27 +208,20 @@ class Solver {
     result_.gain -= change;
   }
 
-  // Only a whole window can show a valley, so a solve that may end the fit always takes one. Its
-  // sweeps must all be alike, which rules out dwelling.
+  // The sweeps of a window must all be alike, which rules out dwelling.
   void sweep_and_extrapolate(const Indices& active) {
     SweepHistory history(active, window_);
     const auto record = [&] {
       history.record(x_(active), slopes(active).array() + (penalty_.l2 * x_.array())(active));
     };
-    const double start = result_.gain;
     record();
     for (Index s = 0; s < window_; ++s) {
-      const bool settled = slow(2 * sweep(active));
-      if (wild() || (settled && (model_.matrix() || !decisive()))) return;
+      if (settles(2 * sweep(active), active) || wild()) return;
       record();
     }
     const double before = result_.gain;
     try_point(active, history.extrapolate(penalty_, diagonal_(active)));
-    if (model_.matrix()) return;
-    const double leap = result_.gain - before;
-    leap_ = leap / volume(window_);
-    // The next leap along a valley may gain a hundred times more.
-    in_valley_ = leap > std::max(0.3 * (before - start), 2e-3 * options_.negligible);
+    if (!model_.matrix()) leap_ = (result_.gain - before) / volume(window_);
   }
 
   // Returns whether that has settled the model.
@@ -236,9 +246,8 @@ class Solver {
   const DescentOptions& options_;
   Array diagonal_;
   const Index window_;
-  double leap_ = 0;         // What the last extrapolation gained, for each of its sweeps.
-  bool in_valley_ = false;  // Whether that rivalled what the sweeps did.
-  Array gains_;             // At each coordinate's last visit.
+  double leap_ = 0;  // What the last extrapolation gained, for each of its sweeps.
+  Array gains_;      // At each coordinate's last visit.
   Descent result_;
   Vector& x_;
   std::uint64_t draws_ = 0;

@@ -50,9 +50,7 @@ class SparseStepper final : public Stepper {
 
     Step step{coordinates, descent.weights - problem.weights, 0, descent.gain};
     step.slope = gradient.dot(step.values);
-    const double gradient_change = std::sqrt(2 * std::max(step.gain, 0.0) * curvature_);
-    step.conclusive =
-        complete && descent.accurate && !set_.may_wake_others(gradient_change, request.penalty);
+    step.conclusive = concludes(request, descent, complete);
     objective_.set_direction(coordinates, step.values);
 
     // Near the optimum each step should gain far less than the one before.
@@ -83,12 +81,23 @@ class SparseStepper final : public Stepper {
   void restart() override {
     renew_ = true;
     last_gain_ = 0;
+    quiet_steps_ = 0;
   }
 
  private:
   bool affords_exact() const {
     const Index size = length(set_.coordinates());
     return objective_.costs().affords_exact(size, hessian_cost(objective_.rows, size, {}));
+  }
+
+  // Whether the step's gain can be taken for all that there is left.
+  bool concludes(const StepRequest& request, const Descent& descent, bool complete) {
+    const bool quiet = complete && descent.gain <= 0.1 * request.decisive_gain;
+    quiet_steps_ = quiet ? quiet_steps_ + 1 : 0;
+    if (!complete || !descent.accurate) return false;
+    // After several such steps, the whole gradient has shown what they wake.
+    const double gradient_change = std::sqrt(2 * std::max(descent.gain, 0.0) * curvature_);
+    return quiet_steps_ >= 4 || !set_.may_wake_others(gradient_change, request.penalty);
   }
 
   Subproblem pose(const StepRequest& request, const Vector& gradient, bool complete) const {
@@ -130,7 +139,8 @@ class SparseStepper final : public Stepper {
     // The Hessian is built on all threads, and sweeps run on one.
     const double building = hessian_.cost(set_.coordinates()) / 2, sweep = 0.2 * volume(size, size);
     const double solving = std::min(sweeps * sweep, 30 * sweep + 4 * cholesky_cost(size));
-    return building == 0 || building + solving < sweeps * costs.column * volume(size);
+    const double turning = costs.sparse ? 6 : 0;  // Sweeps that it takes to get rows from columns.
+    return building == 0 || building + solving < (sweeps - turning) * costs.column * volume(size);
   }
 
   Descent descend(const Subproblem& problem) {
@@ -197,6 +207,7 @@ class SparseStepper final : public Stepper {
   bool crawls_ = false;      // Whether sweeps have been seen to crawl along collinear columns.
   double largest_gain_ = 0;  // Since the set was renewed.
   double last_gain_ = 0, last_length_ = 1;
+  int quiet_steps_ = 0;  // In a row, on a complete set and with next to no gain.
   double curvature_ = 0;
   double neglect_ = 0.02;  // The share of the curvature that a model on columns may leave out.
   double sweeps_ = 12;     // The most that a model on columns has needed.
