@@ -1,3 +1,5 @@
+#include "linalg/basis.h"
+#include "linalg/changing_cholesky.h"
 #include "linalg/cholesky.h"
 #include "linalg/krylov.h"
 #include "linalg/pca.h"
@@ -38,6 +40,30 @@ TEST_F(Linalg, CholeskyFactorsAndSolves) {
     const Vector column = b.col(0);
     EXPECT_TRUE(close(product(a, copy_of(view(cholesky.solve(column)))), b.col(0), 1e-11));
   }
+}
+
+TEST_F(Linalg, ChangedFactorSolvesLikeAFreshOne) {
+  const Matrix a = cross_product(noise(40, 12));
+  const Vector b = noise(12, 1, 1).col(0);
+  Indices members{0, 1, 2, 3, 4, 5, 6};
+  ChangingCholesky factor(a(members, members), a.diagonal()(members), 0, 12);
+  for (Index joining = 7; joining < 12; ++joining) {
+    ASSERT_TRUE(factor.append(a.row(joining)(members), a(joining, joining)));
+    members.push_back(joining);
+    Vector half = factor.solve_transposed(b(members));
+    const Index leaving = joining * 3 % length(members);
+    factor.remove(leaving, half);
+    members.erase(members.begin() + leaving);
+    const Matrix solution = copy_of(view(factor.solve_factor(half)));
+    EXPECT_TRUE(close(product(a(members, members), solution), Matrix(b(members)), 1e-11));
+  }
+}
+
+TEST_F(Linalg, ComplementCompletesAnOrthonormalBasis) {
+  Matrix basis = noise(17, 5), whole(17, 17);
+  orthonormalize(basis, View{});
+  whole << basis, complement(view(basis));
+  EXPECT_TRUE(close(cross_product(whole), identity(17), 1e-13));
 }
 
 TEST_F(Linalg, SingularMatrixGetsThePseudoInverse) {

@@ -1,6 +1,7 @@
 #include "base/product.h"
 
 #include "base/sparse.h"
+#include "base/sparse_copy.h"
 #include "reference.h"
 
 namespace pyprep::test {
@@ -29,7 +30,7 @@ template <class T>
 void expect_products() {
   for (const Index m : {1, 2, 5, 13, 50}) {
     for (const Index k : {1, 3, 17, 601}) {
-      for (const Index n : {1, 2, 3, 4, 7, 9, 17, 49}) expect_product<T>(m, k, n);
+      for (const Index n : {1, 2, 3, 4, 7, 8, 9, 17, 49}) expect_product<T>(m, k, n);
     }
   }
   expect_product<T>(3001, 40, 5);

@@ -5,6 +5,7 @@
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/simd.h"
+#include "base/thin_product.h"
 
 namespace pyprep {
 namespace {
@@ -20,8 +21,6 @@ constexpr int kStrip = simd::kRegisters >= 32 ? 8 : 4;  // Rows of a against a w
 constexpr Index kDepth = kWidth<double> >= 8 ? 160 : 256;
 constexpr Index kBlockRows = 96;
 constexpr Index kBlockCols = 1008;
-// Eight rows this short read like one jumbled stream, which the processor does not prefetch.
-constexpr Index kShortRow = 256, kAhead = 2048;
 constexpr Index kNoDiagonal = std::numeric_limits<Index>::min() / 2;
 
 template <class T>
@@ -220,139 +219,10 @@ MatrixOf<float> pair_rows(Strided<const float> m, bool by_rows) {
   return pairs;
 }
 
-// Eigen's matrix-vector products walk across memory when rows are short, and reach half the speed
-// of these two, which read Count lines from start to end.
-template <int Count, class T>
-void add_dots(Strided<double> y, Strided<const T> a, const double* x) {
-  constexpr int kStep = kWidth<double>;
-  Packet<double> sums[Count];
-  unroll<Count>([&](auto i) { sums[i] = simd::broadcast(0.0); });
-  Index j = 0;
-  for (; j + kStep <= a.cols; j += kStep) {
-    const Packet<double> right = simd::load(x + j);
-    unroll<Count>(
-        [&](auto i) { sums[i] = simd::pmadd(simd::load_wide(a.row(i) + j), right, sums[i]); });
-    if (a.row_stride <= kShortRow) {
-      unroll<Count * kStep / 8>(
-          [&](auto u) { simd::prefetch(a.data + kAhead + j * Count + 8 * u); });
-    }
-  }
-  unroll<Count>([&](auto i) {
-    double sum = simd::predux(sums[i]);
-    for (Index rest = j; rest < a.cols; ++rest) sum += a.row(i)[rest] * x[rest];
-    y(i, 0) += sum;
-  });
-}
-
-// c += a b where c is one packet wide and contiguous, and a has contiguous columns and is shallow.
-// Its tiles would be too short to repay a call each.
-template <int kStep>
-void multiply_shallow(Strided<double> c, View a, View b) {
-  constexpr int kRows = 12;
-  const auto add = [&](auto rows, Index i) {
-    constexpr int kCount = decltype(rows)::value;
-    simd::PacketOf<double, kStep> sums[kCount];
-    unroll<kCount>([&](auto r) { sums[r] = simd::load<kStep>(c.row(i + r)); });
-    const double *left = a.row(i), *right = b.data;
-    for (Index k = 0; k < a.cols; ++k, left += a.col_stride, right += b.row_stride) {
-      const auto factors = simd::load<kStep>(right);
-      simd::prefetch(left + 2 * kRows);
-      unroll<kCount>([&](auto r) {
-        sums[r] = simd::pmadd(simd::broadcast<kStep>(left[r]), factors, sums[r]);
-      });
-    }
-    unroll<kCount>([&](auto r) { simd::store(c.data + (i + r) * kStep, sums[r]); });
-  };
-  Index i = 0;
-  for (; i + kRows <= c.rows; i += kRows) add(std::integral_constant<int, kRows>{}, i);
-  for (; i < c.rows; ++i) add(std::integral_constant<int, 1>{}, i);
-}
-
-template <int Count, class T>
-void add_multiples(double* PYPREP_RESTRICT y, Strided<const T> a, View x) {
-  double factors[Count];
-  unroll<Count>([&](auto j) { factors[j] = x(j, 0); });
-  const T* PYPREP_RESTRICT first = a.data;
-  const Index stride = a.col_stride;
-  for (Index i = 0; stride <= kShortRow && i < Count * stride; i += 8) {
-    simd::prefetch(first + kAhead + i);
-  }
-  for (Index i = 0; i < a.rows; ++i) {
-    double sums[2] = {y[i], 0};
-    unroll<Count>([&](auto j) { sums[j % 2] += factors[j] * first[j * stride + i]; });
-    y[i] = sums[0] + sums[1];
-  }
-}
-
-// y += a x, where a has a unit stride and so has the vector that runs along it. Otherwise false.
-template <class T>
-bool multiply_vector(Strided<double> y, Strided<const T> a, View x) {
-  Index done = 0;
-  const auto in_groups = [&](Index lines, auto&& run) {
-    for (; done + 8 <= lines; done += 8) run(std::integral_constant<int, 8>{});
-    for (; done + 3 <= lines; done += 3) run(std::integral_constant<int, 3>{});
-    for (; done < lines; ++done) run(std::integral_constant<int, 1>{});
-    return true;
-  };
-  if (a.col_stride == 1 && x.row_stride == 1 && a.cols > 1) {
-    return in_groups(a.rows, [&](auto count) {
-      const Range rows{done, done + count};
-      add_dots<decltype(count)::value>(y.row_range(rows), a.row_range(rows), x.data);
-    });
-  }
-  if (a.row_stride != 1 || y.row_stride != 1) return false;
-  return in_groups(a.cols, [&](auto count) {
-    const Range cols{done, done + count};
-    add_multiples<decltype(count)::value>(y.data, a.col_range(cols), x.row_range(cols));
-  });
-}
-
-// With so few terms the register kernel would spend its time on edges, so vectorise along the rows.
-template <class T>
-void multiply_narrow(Strided<double> c, Strided<const T> a, Strided<const T> b) {
-  constexpr Index kStep = 256;
-  Range{0, c.rows}.in_steps(kStep, [&](Range rows) {
-    const Index count = rows.size();
-    T sums[4][kStep];
-    for (Index j = 0; j < c.cols; ++j) {
-      for (Index k = 0; k < a.cols; ++k) {
-        const T factor = b(k, j), *PYPREP_RESTRICT column = a.col(k) + rows.begin;
-        for (Index i = 0; i < count; ++i) {
-          sums[j][i] = (k > 0 ? sums[j][i] : 0) + factor * column[i];
-        }
-      }
-    }
-    unroll<4>([&](auto last) {
-      if (c.cols != last + 1) return;
-      const auto add = [&](auto stride) {
-        double* PYPREP_RESTRICT out = c.row(rows.begin);
-        for (Index i = 0; i < count; ++i) {
-          unroll<decltype(last)::value + 1>([&](auto j) { out[i * stride + j] += sums[j][i]; });
-        }
-      };
-      c.row_stride == c.cols ? add(std::integral_constant<Index, decltype(last)::value + 1>{})
-                             : add(c.row_stride);
-    });
-  });
-}
-
 // Entry (i, j) of c is wanted only if j >= i + diagonal.
 template <class T>
 void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, Index diagonal) {
-  if constexpr (std::is_same_v<T, double>) {
-    if (c.cols == 1 && multiply_vector(c, a, b)) return;
-    if (c.row_stride == c.cols && b.col_stride == 1 && a.row_stride == 1 && a.cols <= 64) {
-      constexpr int kLeast = simd::kLeastWidth<T>;
-      if (c.cols == kLeast) return multiply_shallow<kLeast>(c, a, b);
-      if (c.cols == kWidth<T>) return multiply_shallow<kWidth<T>>(c, a, b);
-    }
-    if (c.rows == 1 &&
-        multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
-      return;
-  }
-  if (c.cols <= 4 && a.cols <= 12 && a.row_stride == 1 && c.rows >= 64) {
-    return multiply_narrow(c, a, b);
-  }
+  if (multiply_if_thin(c, a, b)) return;
   // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
   const bool pack_b =
       b.col_stride != 1 || b.cols < simd::padded<T>(c.cols) || b.row_stride > 4 * kPanel<T>;
@@ -428,13 +298,6 @@ void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b, Fil
 
 template void multiply_add(Strided<double>, Strided<const float>, Strided<const float>, Fill);
 template void multiply_add(Strided<double>, View, View, Fill);
-
-void multiply_add(Strided<double> y, Strided<const float> a, View x) {
-  if (multiply_vector(y, a, x)) return;
-  for (Index i = 0; i < a.rows; ++i) {
-    for (Index j = 0; j < a.cols; ++j) y(i, 0) += a(i, j) * x(j, 0);
-  }
-}
 
 // The spare rows keep panels from lying a power of two apart.
 template <class T, Arithmetic kArithmetic>

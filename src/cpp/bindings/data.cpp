@@ -2,6 +2,7 @@
 #include "base/host.h"
 #include "base/reader.h"
 #include "base/sparse.h"
+#include "base/sparse_copy.h"
 #include "base/take.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"

@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "base/random.h"
 #include "base/sparse.h"
+#include "base/sparse_copy.h"
 
 namespace pyprep {
 namespace {

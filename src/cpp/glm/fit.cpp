@@ -6,7 +6,7 @@
 
 #include "base/host.h"
 #include "base/product.h"
-#include "base/sparse.h"
+#include "base/sparse_copy.h"
 #include "glm/coordinates.h"
 #include "glm/dual_start.h"
 #include "glm/local_objective.h"

@@ -6,7 +6,7 @@
 #include "base/parallel.h"
 #include "base/product.h"
 #include "base/random.h"
-#include "base/sparse.h"
+#include "base/sparse_copy.h"
 #include "stats/scatter.h"
 
 namespace pyprep {

@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "base/product.h"
 #include "base/sparse.h"
+#include "base/sparse_copy.h"
 #include "glm/column_model.h"
 
 namespace pyprep {

@@ -6,8 +6,7 @@
 #include "base/parallel.h"
 #include "base/product.h"
 #include "base/sparse.h"
-#include "stats/lattice.h"
-#include "stats/scatter.h"
+#include "base/sparse_copy.h"
 
 namespace pyprep {
 namespace {
@@ -18,17 +17,6 @@ Vector column_sums(View u) {
     add_column_sums(Eigen::Map<const Matrix>(u.row(rows.begin), rows.size(), u.cols), sums.data());
     return sums;
   });
-}
-
-// Whether a sparse A'A can come from the pairs of stored entries. Centring it afterwards must not
-// cancel, and no product may leave the range of float64.
-bool suits_pairs(const Moments& moments) {
-  const auto in_range = [](double size) { return size > 1e-80 && size < 1e80; };
-  return in_range(moments[0].weight) &&
-         std::all_of(moments.begin(), moments.end(), [&](const ColumnMoments& m) {
-           return std::abs(m.mean) <= 8 * m.deviation &&
-                  (m.deviation == 0 || in_range(m.deviation));
-         });
 }
 
 }  // namespace
@@ -75,15 +63,6 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
   Design a(std::move(x), std::move(map), mild, std::move(row_scale));
   a.implicit_in_float32_ = small && a.x_.all_float32();
   return a;
-}
-
-void Design::use_summary(const Moments& moments, const KnownProducts& known) {
-  moments_ = &moments;
-  known_ = known.products.size() > 0 ? &known : nullptr;
-  sums_pairs_ = x_.sparse() && suits_pairs(moments);
-  if (row_scale_.size() > 0) return;
-  lattice_[false] = may_lie_on_lattice(x_, moments, false);
-  lattice_[true] = x_.all_float32() && may_lie_on_lattice(x_, moments, true);
 }
 
 template <class T>
@@ -383,121 +362,6 @@ std::function<Matrix(View)> Design::gram_operator(bool of_rows) const {
   };
 }
 
-// Turns the products of the standardised columns into A'A.
-Matrix Design::from_standardized(Matrix products) const {
-  Array spreads(cols()), means(cols());
-  for (Index j = 0; j < cols(); ++j) {
-    const ColumnMoments& m = (*moments_)[j];
-    spreads[j] = m.deviation * map_.scale[j];
-    means[j] =
-        (m.mean - map_.shift[j]) * map_.scale[j] + (m.mean_low * map_.scale[j] + map_.offset[j]);
-  }
-  for_ranges(cols(), volume(cols()), [&](Range some) {
-    for (Index i = some.begin; i < some.end; ++i) {
-      auto row = flat(rows_of(products, {i, i + 1}));
-      row = row * (spreads[i] * spreads) + volume(rows()) * (means[i] * means);
-    }
-  });
-  mirror_upper(products);
-  return products;
-}
-
-Matrix Design::centered_sparse_gram() const {
-  Matrix g = sparse_gram(x_.storage == Storage::kCsr ? x_ : in_other_format(x_), row_scale_);
-  const Array& shift = map_.shift;  // The mean, or zero.
-  for (Index i = 0; i < cols(); ++i) {
-    auto row = flat(rows_of(g, {i, i + 1}));
-    row = (row - (*moments_)[0].weight * (shift[i] * shift)) * (map_.scale[i] * map_.scale);
-  }
-  return g;
-}
-
-bool Design::knows_gram(bool of_rows, bool float32) const {
-  return known_ && !of_rows && (float32 || !known_->float32);
-}
-
-// Fills the rows of `out` with some rows of a dense A, or with some of its columns.
-template <class T>
-void Design::copy_lines(bool columns, Range some, Strided<T> out) const {
-  const Range block_rows = columns ? Range{0, rows()} : some;
-  const Strided<T> block = out.transposed_if(columns);
-  copy_block(x_, map_, block_rows, columns ? some : Range{0, cols()}, block);
-  if (row_scale_.size() == 0) return;
-  const auto scale = row_scale_.segment(block_rows.begin, block_rows.size()).template cast<T>();
-  using Run = Eigen::Map<Eigen::Array<T, Eigen::Dynamic, 1>>;
-  for (Index i = 0; i < block.rows; ++i) {  // A row without weight may have overflowed T.
-    for (Index j = 0; scale[i] == 0 && j < block.cols; ++j) block(i, j) = 0;
-  }
-  const bool by_rows = block.col_stride == 1;
-  for (Index i = 0; by_rows && i < block.rows; ++i) Run(block.row(i), block.cols) *= scale[i];
-  for (Index j = 0; !by_rows && j < block.cols; ++j) Run(block.col(j), block.rows) *= scale;
-}
-
-template <class T>
-Matrix Design::gram(bool of_rows) const {
-  constexpr bool kFloat32 = std::is_same_v<T, float>;
-  if (knows_gram(of_rows, kFloat32)) return from_standardized(known_->products);
-  if (auto exact = lattice_[kFloat32] && !of_rows ? lattice_products(x_, *moments_, kFloat32)
-                                                  : std::nullopt) {
-    return from_standardized(std::move(*exact));
-  }
-  const Index size = of_rows ? rows() : cols();
-  if (sums_pairs_ && !of_rows) return centered_sparse_gram();
-  if (x_.sparse()) {
-    Matrix out = allocate(size, size, "a matrix of cross-products");
-    const auto times = gram_operator(of_rows);
-    Range{0, size}.in_steps(24, [&](Range some) {
-      const Matrix basis = Matrix::Identity(size, size).middleCols(some.begin, some.size());
-      out.middleCols(some.begin, some.size()) = times(view(basis));
-    });
-    mirror_upper(out);
-    return out;
-  }
-  const bool row_major = x_.row_major() && cols() > 8;
-  const auto source = [&](Range some, Strided<T> out) { copy_lines(of_rows, some, out); };
-  return scatter_matrix<T>(of_rows ? cols() : rows(), size, row_major != of_rows, source);
-}
-
-template Matrix Design::gram<float>(bool) const;
-template Matrix Design::gram<double>(bool) const;
-
-void Design::part_centered_rows(Matrix& row_products) const {
-  const Vector column =
-      (row_scale_.size() ? Vector(row_scale_) : Vector::Ones(rows())).normalized();
-  row_products.noalias() += row_products.diagonal().mean() * column * column.transpose();
-}
-
-template <class T>
-Array Design::unexplained(bool of_rows, View basis) const {
-  const Index size = basis.rows, k = basis.cols;
-  const PackedFactor<T> forth(basis, Eigen::RowVectorXd::Zero(k));
-  const PackedFactor<T> back(basis.transposed(), Eigen::RowVectorXd::Zero(size));
-  constexpr Index kStep = 48;
-  const double line_cost = volume(size) * (kReadCost + volume(2, k) * kMultiplyCost<T>);
-  return sum_ranges(
-      Partition(of_rows ? cols() : rows(), line_cost, volume(size), kStep), [&](Range task) {
-        MatrixOf<T> lines(kStep, size), scores(kStep, k), projected(kStep, size);
-        Array sums = Array::Zero(size);
-        task.in_steps(kStep, [&](Range some) {
-          const Range used{0, some.size()};
-          copy_lines(of_rows, some, target(lines).row_range(used));
-          forth.assign_product(target(scores).row_range(used), view(lines).row_range(used));
-          back.assign_product(target(projected).row_range(used), view(scores).row_range(used));
-          for (Index i = 0; i < used.end; ++i) {
-            sums += (lines.row(i) - projected.row(i))
-                        .array()
-                        .template cast<double>()
-                        .square()
-                        .transpose();
-          }
-        });
-        return sums;
-      });
-}
-
-template Array Design::unexplained<float>(bool, View) const;
-template Array Design::unexplained<double>(bool, View) const;
-
 double Design::round_trip_cost(Index k) const {
   const double entry = x_.sparse() ? 1.5 + 0.6 * volume(k) : kReadCost + 2 * narrow_product_cost(k);
   return x_.entries() * entry + 2 * volume(rows() + cols(), k);
@@ -508,15 +372,6 @@ double Design::gram_times_cost(bool of_rows, Index k, bool float32) const {
   // A dense X may be read twice, and widened each time.
   const double extra = x_.sparse() ? 0 : 0.3 * (of_rows + (1 + of_rows) * x_.all_float32());
   return round_trip_cost(k) + extra * x_.entries();
-}
-
-double Design::gram_cost(bool of_rows, bool float32) const {
-  const Index size = of_rows ? rows() : cols();
-  if (knows_gram(of_rows, float32)) return 0;
-  if (lattice_[float32] && !of_rows) return lattice_cost(rows(), cols());
-  if (sums_pairs_ && !of_rows) return sparse_gram_cost(x_);
-  if (x_.sparse()) return round_trip_cost(24) * volume(ceil_div(size, 24));
-  return scatter_cost(of_rows ? cols() : rows(), size, float32);
 }
 
 Array column_spread(const Moments& moments, bool center) {
