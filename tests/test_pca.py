@@ -230,3 +230,10 @@ def test_edited_attributes_are_used(kind, dtype, tolerance):
     pca.components_ = -pca.components_
     pca.mean_[:] = 1
     assert_close(pca.transform(X), (X - 1) @ pca.components_.T / 2, tolerance)
+
+
+def test_float32_indicators_of_a_wide_table():
+    X = np.hstack([np.eye(size)[np.arange(460) % size] for size in (5, 11, 465)])
+    expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:15]
+    found = PCA(15).fit(X.astype(np.float32)).singular_values_
+    assert_allclose(found, expected, rtol=2e-6)

@@ -83,6 +83,10 @@ PcaResult principal_axes(const Sample& sample, const PcaOptions& options) {
   Index orthogonal = rank;
   if (problem.of_rows && rank > 0) {
     lengths = to_right_vectors(a, vectors);
+    // Where values repeat, float32 rounds every entry of AA' alike. The lengths lack that error.
+    for (Index i = 0; options.float32 && i < rank && values[i] > kResolved * values[0]; ++i) {
+      values[i] = std::min(lengths[i] * lengths[i], i > 0 ? values[i - 1] : kInfinity);
+    }
     // Vectors of small singular values carry magnified traces of the large ones.
     const double floor = options.float32 && 4 * k <= a.rows() ? 1 : 100 * kResolved;
     orthogonal = (values.array() > floor * values[0]).count();
