@@ -14,8 +14,8 @@ namespace {
 
 using simd::unroll;
 
-constexpr int kWidth = simd::kWidth<double>;
-constexpr int kMostPackets = 6;
+constexpr int kWidth = simd::kLeastWidth<double>;
+constexpr int kMostPackets = 6 * simd::kWidth<double> / kWidth;
 constexpr Index kAhead = 12;  // Entries between a prefetch and its use.
 
 template <Index Count>
@@ -34,12 +34,12 @@ template <class Body>
 void for_pieces(Index k, Body&& body) {
   for (Index first = 0; first < k;) {
     const Index packets = std::min<Index>((k - first) / kWidth, kMostPackets);
-    const Index width = packets > 0 ? packets * kWidth : std::min<Index>(k - first, 4);
+    const Index width = packets > 0 ? packets * kWidth : k - first;
     unroll<kMostPackets>([&](auto i) {
       constexpr int kSize = (decltype(i)::value + 1) * kWidth;
       if (width == kSize) body(std::integral_constant<int, kSize>{}, first);
     });
-    unroll<std::min(kWidth - 1, 4)>([&](auto i) {
+    unroll<kWidth - 1>([&](auto i) {
       constexpr int kSize = decltype(i)::value + 1;
       if (width == kSize) body(std::integral_constant<int, kSize>{}, first);
     });
@@ -71,6 +71,7 @@ EIGEN_ALWAYS_INLINE double entry(double value) {
 template <Entries kEntries, class Width>
 PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width k, MatrixMap out) {
   const Index last = m.stored - 1;
+  const bool in_order = lines.size() > 1;
   m.visit([&](auto values, auto indices, auto starts) {
     for (Index i = lines.begin; i < lines.end; ++i) {
       for_pieces(k, [&](auto width, Index first) {
@@ -84,7 +85,7 @@ PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width
         Index e = starts[i];
         const Index end = starts[i + 1];
         for (; kSize <= 4 && e + 4 <= end; e += 4) {
-          prefetch_entries(values + e, indices + e);
+          if (in_order) prefetch_entries(values + e, indices + e);
           even += term(e) + term(e + 1);
           odd += term(e + 2) + term(e + 3);
         }
@@ -100,6 +101,7 @@ PYPREP_FLATTEN void gather_lines(const Compressed& m, Range lines, View v, Width
 template <Entries kEntries, class Width>
 PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Width k, double* out) {
   const Index last = m.stored - 1;
+  const bool in_order = lines.size() > 1;
   m.visit([&](auto values, auto indices, auto starts) {
     for (Index i = lines.begin; i < lines.end; ++i) {
       for_pieces(k, [&](auto width, Index first) {
@@ -113,7 +115,7 @@ PYPREP_FLATTEN void scatter_lines(const Compressed& m, Range lines, View v, Widt
         Index e = starts[i];
         const Index end = starts[i + 1];
         for (; kSize <= 4 && e + 4 <= end; e += 4) {
-          prefetch_entries(values + e, indices + e);
+          if (in_order) prefetch_entries(values + e, indices + e);
           unroll<4>([&](auto u) { add(e + u); });
         }
         for (; e < end; ++e) add(e);

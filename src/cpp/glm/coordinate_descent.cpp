@@ -1,6 +1,6 @@
 // Sweeps find which weights are zero and the signs of the others. On correlated columns they then
-// crawl, so they are helped along by extrapolation, and by an active-set solve when the Hessian has
-// been formed.
+// crawl, so they are helped along: by an active-set solve when the Hessian has been formed, and by
+// extrapolation when it has not.
 #include "glm/coordinate_descent.h"
 
 #include <numeric>
@@ -14,8 +14,9 @@
 namespace pyprep {
 namespace {
 
-// Sweeps between two extrapolations, on a formed Hessian and on columns.
-constexpr Index kShortWindow = 5, kLongWindow = 8;
+constexpr Index kRound = 5;   // Sweeps on a formed Hessian between two thoughts of a direct solve.
+constexpr Index kQuick = 4;   // Most models on columns are solved in so many.
+constexpr Index kWindow = 8;  // Sweeps between two extrapolations.
 
 class Solver {
  public:
@@ -27,7 +28,6 @@ class Solver {
         groups_(groups),
         options_(options),
         diagonal_(model.diagonal() * (1 + options.rounding)),
-        window_(model.matrix() ? kShortWindow : kLongWindow),
         gains_(weights.size()),
         result_{weights},
         x_(result_.weights) {}
@@ -60,8 +60,12 @@ class Solver {
         break;
       }
       if ((result_.accurate = settled)) break;
-      sweep_and_extrapolate(active);
-      unhelped += 0.2 * volume(window_ + 1, length(active), x_.size() + 100);
+      if (!model_.matrix()) {
+        if (sweep_until(kQuick, active)) sweep_and_extrapolate(active);
+        continue;
+      }
+      sweep_until(result_.sweeps + kRound, active);
+      unhelped += 0.2 * volume(kRound + 1, length(active), x_.size() + 100);
     }
     return std::move(result_);
   }
@@ -208,20 +212,28 @@ class Solver {
     result_.gain -= change;
   }
 
+  // Brings the count of sweeps up to `total`, and returns whether more are wanted.
+  bool sweep_until(Index total, const Indices& active) {
+    while (result_.sweeps < total) {
+      if (settles(2 * sweep(active), active) || wild()) return false;
+    }
+    return true;
+  }
+
   // The sweeps of a window must all be alike, which rules out dwelling.
   void sweep_and_extrapolate(const Indices& active) {
-    SweepHistory history(active, window_);
+    SweepHistory history(active, kWindow);
     const auto record = [&] {
       history.record(x_(active), slopes(active).array() + (penalty_.l2 * x_.array())(active));
     };
     record();
-    for (Index s = 0; s < window_; ++s) {
-      if (settles(2 * sweep(active), active) || wild()) return;
+    for (Index s = 0; s < kWindow; ++s) {
+      if (!sweep_until(result_.sweeps + 1, active)) return;
       record();
     }
     const double before = result_.gain;
     try_point(active, history.extrapolate(penalty_, diagonal_(active)));
-    if (!model_.matrix()) leap_ = (result_.gain - before) / volume(window_);
+    leap_ = (result_.gain - before) / volume(kWindow);
   }
 
   // Returns whether that has settled the model.
@@ -245,7 +257,6 @@ class Solver {
   const Indices& groups_;
   const DescentOptions& options_;
   Array diagonal_;
-  const Index window_;
   double leap_ = 0;  // What the last extrapolation gained, for each of its sweeps.
   Array gains_;      // At each coordinate's last visit.
   Descent result_;

@@ -1,5 +1,7 @@
 #include "stats/outliers.h"
 
+#include <numeric>
+
 #include "base/parallel.h"
 #include "base/random.h"
 #include "base/reader.h"
@@ -61,6 +63,31 @@ bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
   return true;
 }
 
+// What some rows of a sparse table store in some of its columns, a column after another.
+struct SampledEntries {
+  Indices starts;  // For all the columns.
+  std::vector<double> values;
+};
+
+SampledEntries sample_entries(const Table& x, const Indices& rows, const Indices& columns) {
+  const bool csr = x.storage == Storage::kCsr;
+  std::vector<char> wanted(x.compressed.line_length);
+  for (const Index i : csr ? columns : rows) wanted[i] = true;
+  std::vector<std::pair<Index, double>> entries;  // Column and value.
+  x.compressed.visit([&](auto values, auto indices, auto starts) {
+    for (const Index line : csr ? rows : columns) {
+      for (Index e = starts[line]; e < starts[line + 1]; ++e) {
+        if (wanted[indices[e]]) entries.emplace_back(csr ? indices[e] : line, values[e]);
+      }
+    }
+  });
+  SampledEntries sorted{Indices(x.cols + 1), std::vector<double>(entries.size())};
+  for (const auto& entry : entries) ++sorted.starts[entry.first];
+  std::partial_sum(sorted.starts.begin(), sorted.starts.end(), sorted.starts.begin());
+  for (const auto& [column, value] : entries) sorted.values[--sorted.starts[column]] = value;
+  return sorted;
+}
+
 }  // namespace
 
 bool describe_bulk(const Table& x, Moments& moments) {
@@ -77,34 +104,20 @@ bool describe_bulk(const Table& x, Moments& moments) {
   const Index count = std::min(x.rows, x.sparse() ? 8 * kSampleRows : kSampleRows);
   const Indices rows = stratified_rows(x.rows, count);
 
-  std::vector<std::pair<Index, double>> entries;  // Column and value.
-  if (x.sparse()) {
-    const bool csr = x.storage == Storage::kCsr;
-    std::vector<char> wanted(x.compressed.line_length);
-    for (const Index i : csr ? suspects : rows) wanted[i] = true;
-    x.compressed.visit([&](auto values, auto indices, auto starts) {
-      for (const Index line : csr ? rows : suspects) {
-        for (Index e = starts[line]; e < starts[line + 1]; ++e) {
-          if (wanted[indices[e]]) entries.emplace_back(csr ? indices[e] : line, values[e]);
-        }
-      }
-    });
-    std::sort(entries.begin(), entries.end());
-  }
+  const SampledEntries stored = x.sparse() ? sample_entries(x, rows, suspects) : SampledEntries();
   const Index found =
       sum_ranges(Partition(length(suspects), x.sparse() ? 10 : 400), [&](Range some) {
         const Indices columns(suspects.begin() + some.begin, suspects.begin() + some.end);
         Matrix sample(x.sparse() ? 0 : count, some.size());
         if (!x.sparse()) gather_rows(x.select(columns), ColumnMap{}, rows.data(), target(sample));
-        auto entry =
-            std::lower_bound(entries.begin(), entries.end(), std::pair(columns[0], -kInfinity));
         std::vector<double> values;
         Index changed = 0;
         for (Index c = 0; c < some.size(); ++c) {
           values.resize(sample.rows());
           for (Index i = 0; i < sample.rows(); ++i) values[i] = sample(i, c);
-          for (; entry != entries.end() && entry->first == columns[c]; ++entry) {
-            values.push_back(entry->second);
+          if (x.sparse()) {
+            const auto first = stored.values.begin();
+            values.assign(first + stored.starts[columns[c]], first + stored.starts[columns[c] + 1]);
           }
           changed += describe(values, count - length(values), moments[columns[c]]);
         }
