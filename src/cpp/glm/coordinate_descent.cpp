@@ -14,7 +14,7 @@
 namespace pyprep {
 namespace {
 
-constexpr Index kRound = 5;   // Sweeps on a formed Hessian between two thoughts of a direct solve.
+constexpr Index kRound = 5;   // Sweeps on a formed Hessian before a direct solve is weighed again.
 constexpr Index kQuick = 4;   // Most models on columns are solved in so many.
 constexpr Index kWindow = 8;  // Sweeps between two extrapolations.
 
