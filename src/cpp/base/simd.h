@@ -38,6 +38,11 @@ constexpr Index padded(Index count) {
   return round_up(count, count <= kLeastWidth<T> ? kLeastWidth<T> : kWidth<T>);
 }
 
+template <class T>
+constexpr bool fills_one_packet(Index count) {
+  return count == kLeastWidth<T> || count == kWidth<T>;
+}
+
 template <int Lanes, class T>
 EIGEN_ALWAYS_INLINE PacketOf<T, Lanes> load(const T* from) {
   return Eigen::internal::ploadu<PacketOf<T, Lanes>>(from);

@@ -134,8 +134,7 @@ template <class T>
 bool multiply_if_thin(Strided<double> c, Strided<const T> a, Strided<const T> b) {
   if constexpr (std::is_same_v<T, double>) {
     if (c.cols == 1 && multiply_vector(c, a, b)) return true;
-    const bool one_packet = c.cols == simd::kLeastWidth<T> || c.cols == kWidth<T>;
-    if (one_packet && c.row_stride == c.cols && b.col_stride == 1) {
+    if (simd::fills_one_packet<T>(c.cols) && c.row_stride == c.cols && b.col_stride == 1) {
       const auto shallow = [&](auto row_stride) {
         c.cols == kWidth<T> ? multiply_shallow<kWidth<T>>(c, a, row_stride, b)
                             : multiply_shallow<simd::kLeastWidth<T>>(c, a, row_stride, b);

@@ -250,11 +250,11 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
   constexpr bool kNarrow = std::is_same_v<T, float>;
   if (kNarrow && x_.sparse()) return round_trip(v, sum_count, link, send_back);
   const Index k = v.cols, p = cols();
-  const Index shortest = !x_.row_major()                                               ? 256
-                         : k == 1                                                      ? 8
-                         : !kNarrow && k == simd::padded<T>(k) && k <= simd::kWidth<T> ? 16
-                         : k < 16                                                      ? 48
-                                                                                       : 96;
+  const Index shortest = !x_.row_major()                            ? 256
+                         : k == 1                                   ? 8
+                         : !kNarrow && simd::fills_one_packet<T>(k) ? 16
+                         : k < 16                                   ? 48
+                                                                    : 96;
   const bool csr = x_.storage == Storage::kCsr;
   const Index step =
       csr ? 32 : std::clamp<Index>(kBlockSize / 2 / (p + 2 * k) / 8 * 8, shortest, 1024);
