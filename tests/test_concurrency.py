@@ -147,8 +147,10 @@ def fork_after_and_during_fits(during):
         child.kill()
         return code
 
+    # Made here, since a fork during one of NumPy's own products can hang OpenBLAS.
+    X, y = problem(2000, 260, 2)
+
     def keep_fitting():
-        X, y = problem(2000, 260, 2)
         while not done.is_set():
             estimators()["Pipeline"].fit(X, y)
 

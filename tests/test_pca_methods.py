@@ -124,6 +124,23 @@ def test_lanczos_on_large_float32_tables(shape, spectrum):
         assert (residuals <= 1e-5 * found**2 + 1e-14 * found[0] ** 2).all()
 
 
+@pytest.mark.parametrize("shape", [(2500, 900), (900, 2500)], ids=str)
+@pytest.mark.parametrize("spike", [0, 14, 100])
+def test_few_components_of_noise(shape, spike):
+    """The spike decides whether products with the Gram matrix may be in float32."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=shape).astype(np.float32)
+    direction = rng.normal(size=shape[1]) / np.sqrt(min(shape))
+    X += spike * np.outer(rng.normal(size=shape[0]), direction)
+    _, values, V = np.linalg.svd(centered(X), full_matrices=False)
+    least_gap = (1 - (values[1 : K + 1] / values[:K]) ** 2).min()
+    for method, float32, residual in [("mixed", False, 1e-9), ("direct", True, 1e-5)]:
+        axes = axes_of(X if float32 else X.astype(float), method, float32=float32)
+        assert_allclose(axes.singular_values, values[:K], rtol=residual / 10)
+        errors = with_signs_of(V[:K], axes.components) - V[:K]
+        assert np.linalg.norm(errors, axis=1).max() <= residual / least_gap
+
+
 def graded_singular_values(A):
     """One-sided Jacobi is accurate whatever the units of a tall table's columns."""
     values, _, _, scale, _, _ = dgejsv(A, joba=2, jobu=3, jobv=3, jobr=0)

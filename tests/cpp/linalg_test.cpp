@@ -1,8 +1,9 @@
 #include "linalg/basis.h"
 #include "linalg/changing_cholesky.h"
 #include "linalg/cholesky.h"
-#include "linalg/krylov.h"
+#include "linalg/dense_operator.h"
 #include "linalg/pca.h"
+#include "linalg/refinement.h"
 #include "reference.h"
 
 namespace pyprep::test {
@@ -89,9 +90,26 @@ TEST_F(Linalg, KrylovFindsLeadingPairsOrGivesUp) {
   const auto pairs = krylov_eigh(op, 6, options);
   ASSERT_TRUE(pairs.has_value());
   expect_eigenpairs(*pairs, a, values, 6, options.tolerance);
-  expect_eigenpairs(leading_eigenpairs(a, 6), a, values, 6, options.tolerance);
+  expect_eigenpairs(DenseOperator(a, 6, false).leading_pairs(1e-13), a, values, 6,
+                    options.tolerance);
   options.budget = 1;
   EXPECT_FALSE(krylov_eigh(op, 6, options).has_value());
+}
+
+TEST_F(Linalg, RefinementTakesAnotherRoundOrGivesUp) {
+  const Matrix a = cross_product(noise(400, 60)), error = cross_product(noise(60, 60, 2));
+  const Matrix values = copy_of(view(eigh(a, 3).values));
+  for (const auto& [size, rounds] : {std::pair{1e-7, 1}, {1e-4, 2}, {1e-1, 0}}) {
+    const Matrix nearby = a + size * error;
+    int passes = 0;
+    const auto pairs = refine_eigenpairs([&](View v) { return ++passes, product(a, copy_of(v)); },
+                                         [&](View v) { return product(nearby, copy_of(v)); },
+                                         eigh(nearby, 4).vectors, 3);
+    ASSERT_EQ(pairs.has_value(), rounds > 0);
+    if (!pairs) continue;
+    EXPECT_EQ(passes, rounds);
+    expect_eigenpairs(*pairs, a, values, 3, 1e-9 * values(0, 0));
+  }
 }
 
 TEST_F(Linalg, WeightedCovarianceAndItsFactor) {

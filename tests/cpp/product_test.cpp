@@ -2,6 +2,7 @@
 
 #include "base/sparse.h"
 #include "base/sparse_copy.h"
+#include "base/symmetric_product.h"
 #include "reference.h"
 
 namespace pyprep::test {
@@ -20,8 +21,14 @@ void expect_product(Index m, Index k, Index n) {
       Matrix c = start;
       multiply_add<T>(target(c), view(left).transposed_if(flip_a),
                       view(right).transposed_if(flip_b));
-      EXPECT_TRUE(close(c, expected, 2 * (k + 1) * std::numeric_limits<T>::epsilon()))
-          << "depth " << k << ", transposed " << flip_a << " and " << flip_b;
+      const double tolerance = 2 * (k + 1) * std::numeric_limits<T>::epsilon();
+      SCOPED_TRACE(testing::Message() << "depth " << k << ", transposed " << flip_a << flip_b);
+      EXPECT_TRUE(close(c, expected, tolerance));
+      if (n > 8) continue;
+      Matrix columns = transpose(start);
+      multiply_add<T>(target(columns).transposed(), view(left).transposed_if(flip_a),
+                      view(right).transposed_if(flip_b));
+      EXPECT_TRUE(close(transpose(columns), expected, tolerance));
     }
   }
 }
@@ -33,6 +40,8 @@ void expect_products() {
       for (const Index n : {1, 2, 3, 4, 7, 8, 9, 17, 49}) expect_product<T>(m, k, n);
     }
   }
+  for (const Index n : {2, 3, 4, 5, 8}) expect_product<T>(301, 203, n);
+  expect_product<T>(9, 9001, 3);
   expect_product<T>(3001, 40, 5);
   expect_product<T>(7, 40, 3001);
   expect_product<T>(131, 300, 127);
@@ -41,11 +50,33 @@ void expect_products() {
 TEST_F(Product, AwkwardShapesInFloat64) { expect_products<double>(); }
 TEST_F(Product, AwkwardShapesInFloat32) { expect_products<float>(); }
 
-TEST_F(Product, PaddingStaysOutOfTheResult) {
-  const Matrix a = noise(21, 30, 1), b = noise(30, 5, 2), padded = pad_columns<double>(view(b));
-  Matrix c = Matrix::Zero(21, 5);
-  multiply_add(target(c), view(a), view(padded));
-  EXPECT_TRUE(close(c, product(a, b), 1e-13));
+TEST_F(Product, PreparedOperandGivesTheSameResult) {
+  for (const Index k : {3, 5}) {
+    const Matrix a = noise(21, 130, 1), b = noise(130, k, 2);
+    for (const Index line : {0, 130}) {
+      Matrix c = Matrix::Zero(21, k);
+      multiply_add(target(c), view(a), RightOperand<double>(view(b), line).view());
+      EXPECT_TRUE(close(c, product(a, b), 1e-13));
+    }
+  }
+}
+
+TEST_F(Product, PackedSymmetricReadsOnlyTheUpperTriangle) {
+  for (const Index size : {1, 5, 33, 257, 1100}) {
+    const Matrix upper = noise(size, size), a = upper.selfadjointView<Eigen::Upper>();
+    for (const Index k : {1, 4, 7}) {
+      const Matrix v = noise(size, k, 2), expected = product(a, v);
+      EXPECT_TRUE(close(PackedSymmetric<double>(view(upper)).times(view(v)), expected, 1e-12));
+      EXPECT_TRUE(close(PackedSymmetric<float>(view(upper)).times(view(v)), expected, 1e-4));
+    }
+  }
+}
+
+TEST_F(Product, TransposesWithAScale) {
+  const Matrix m = noise(75, 19);
+  const Array scale = positive(19);
+  EXPECT_TRUE(close(transposed(m), transpose(m), 0));
+  EXPECT_TRUE(close(transposed(m, scale), transpose(m * scale.matrix().asDiagonal()), 0));
 }
 
 TEST_F(Product, GramIsExactlySymmetric) {

@@ -21,6 +21,7 @@ constexpr int kStrip = simd::kRegisters >= 32 ? 8 : 4;  // Rows of a against a w
 constexpr Index kDepth = kWidth<double> >= 8 ? 160 : 256;
 constexpr Index kBlockRows = 96;
 constexpr Index kBlockCols = 1008;
+constexpr Index kTransposedRows = 32;
 constexpr Index kNoDiagonal = std::numeric_limits<Index>::min() / 2;
 
 template <class T>
@@ -35,7 +36,8 @@ struct Left {
   const T* data;
   Index group_stride, row_stride, step;
   bool in_panels = false;
-  bool fresh = false;  // Contiguous rows that may not be in cache.
+  bool fresh = false;     // Contiguous rows that may not be in cache.
+  Index right_ahead = 0;  // If the right operand may not be: how far on to fetch it.
 
   const T* row(Index i) const {
     if (in_panels) return data + i / kPanel<T> * group_stride + i % kPanel<T>;
@@ -91,6 +93,10 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
     accumulate([=](Index k) {
       simd::prefetch(next + static_cast<std::size_t>(k) % (Rows == 6 ? 8 : Rows) * stride + k);
     });
+  } else if (const Index ahead = a.right_ahead) {
+    accumulate([&](Index) {
+      unroll<kPackets>([&](auto j) { simd::prefetch(right + ahead + j * kLanes); });
+    });
   } else if (kPackets < kPanelPackets && step > 16) {  // And here those of a later tile.
     const T* next = rows[0] + 16;
     accumulate([=](Index k) { simd::prefetch(next + k * step); });
@@ -134,16 +140,17 @@ void multiply_tiles(Result c, const Left<T>& a, Strided<const T> b) {
 }
 
 // For c no wider than a panel.
-template <class T, Arithmetic kArithmetic = Arithmetic::kFloat, class Result>
+template <class T, Arithmetic kArithmetic = Arithmetic::kFloat, int kMostRows = 8, class Result>
 void multiply_panel(Result c, const Left<T>& a, Strided<const T> b) {
   if constexpr (kArithmetic == Arithmetic::kFloat) {
     constexpr int kLeast = simd::kLeastWidth<T>;
-    if (c.cols <= kLeast) return multiply_tiles<8, kLeast, kArithmetic>(c, a, b);
+    if (c.cols <= kLeast) return multiply_tiles<kMostRows, kLeast, kArithmetic>(c, a, b);
   }
+  constexpr int kPairRows = std::min(std::max(kStrip, 6), kMostRows);
   switch (ceil_div(c.cols, kWidth<T>)) {
-    case 1: return multiply_tiles<8, kWidth<T>, kArithmetic>(c, a, b);
-    case 2: return multiply_tiles<std::max(kStrip, 6), 2 * kWidth<T>, kArithmetic>(c, a, b);
-    default: return multiply_tiles<kStrip, kPanel<T>, kArithmetic>(c, a, b);
+    case 1: return multiply_tiles<kMostRows, kWidth<T>, kArithmetic>(c, a, b);
+    case 2: return multiply_tiles<kPairRows, 2 * kWidth<T>, kArithmetic>(c, a, b);
+    default: return multiply_tiles<std::min(kStrip, kMostRows), kPanel<T>, kArithmetic>(c, a, b);
   }
 }
 
@@ -219,10 +226,66 @@ MatrixOf<float> pair_rows(Strided<const float> m, bool by_rows) {
   return pairs;
 }
 
+// Both sides have contiguous rows. Column j is multiplied by scale[j], if there is a scale.
+void copy_transposed(View from, Strided<double> to, const double* scale) {
+  constexpr int kSize = kWidth<double>;
+  Range{0, from.cols}.in_steps(kSize, [&](Range cols) {
+    Index i = 0;
+    for (; cols.size() == kSize && i + kSize <= from.rows; i += kSize) {
+      const auto factors = scale ? simd::load(scale + cols.begin) : simd::broadcast(1.0);
+      simd::Square<double> block;
+      unroll<kSize>([&](auto u) {
+        block.packet[u] = simd::pmul(simd::load(from.row(i + u) + cols.begin), factors);
+      });
+      simd::ptranspose(block);
+      unroll<kSize>([&](auto u) { simd::store(to.row(cols.begin + u) + i, block.packet[u]); });
+    }
+    for (Index j = cols.begin; j < cols.end; ++j) {
+      for (Index rest = i; rest < from.rows; ++rest) {
+        to.row(j)[rest] = from.row(rest)[j] * (scale ? scale[j] : 1);
+      }
+    }
+  });
+}
+
+// c += a b where c has so few rows that b is not worth packing. The rows of b are contiguous.
+template <class T>
+void multiply_few_rows(Strided<double> c, Strided<const T> a, Strided<const T> b) {
+  constexpr Index kShallow = 32;  // The processor follows only so many lines of b.
+  constexpr Index kLanes = kWidth<T>;
+  const Index whole = c.cols / kLanes * kLanes;
+  T last[2 * kShallow * kLanes];
+  Range{0, a.cols}.in_steps(b.row_stride > 256 ? kShallow : 2 * kShallow, [&](Range inner) {
+    Left<T> left{a.col(inner.begin), kStrip * a.row_stride, a.row_stride, a.col_stride};
+    // Whole rows are followed by the next ones, and pieces of longer lines by the rest of them.
+    left.right_ahead = 2 * b.cols > b.row_stride ? inner.size() * b.row_stride : 2 * kPanel<T>;
+    const auto multiply = [&](Range cols, Strided<const T> right) {
+      if (c.rows > 4) return multiply_panel(c.col_range(cols), left, right);
+      multiply_panel<T, Arithmetic::kFloat, 4>(c.col_range(cols), left, right);
+    };
+    Range{0, whole}.in_steps(kPanel<T>, [&](Range cols) { multiply(cols, b.block(inner, cols)); });
+    if (whole == c.cols) return;
+    pack<kLanes>(b.block(inner, {whole, c.cols}), last, inner.size());
+    multiply({whole, c.cols}, {last, inner.size(), kLanes, kLanes, 1});
+  });
+}
+
 // Entry (i, j) of c is wanted only if j >= i + diagonal.
 template <class T>
 void multiply_serial(Strided<double> c, Strided<const T> a, Strided<const T> b, Index diagonal) {
   if (multiply_if_thin(c, a, b)) return;
+  const bool by_columns = c.col_stride != 1 && c.cols > 1;
+  if (a.row_stride == 1 &&
+      (by_columns || runs_along_line<T>(c.cols, std::min(4 * c.rows, a.cols)))) {
+    return add_to(c, !by_columns, [&](Strided<double> columns) {
+      multiply_few_rows(columns.transposed(), b.transposed(), a.transposed());
+    });
+  }
+  if (by_columns) {
+    return add_to(c.transposed(), true, [&](Strided<double> rows) {
+      multiply_serial(rows.transposed(), a, b, diagonal);
+    });
+  }
   // Packing pays when an operand is reused, or when its strides defeat the prefetcher.
   const bool pack_b =
       b.col_stride != 1 || b.cols < simd::padded<T>(c.cols) || b.row_stride > 4 * kPanel<T>;
@@ -269,7 +332,7 @@ void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b, Fil
   if (m == 0 || n == 0 || depth == 0) return;
   const Index diagonal = fill == Fill::kUpper ? 0 : kNoDiagonal;
   const double term_cost = volume(m, n) * kMultiplyCost<T> + volume(m + n) * kReadCost / 2;
-  if (term_cost * volume(depth) < 100e3) return multiply_serial(c, a, b, diagonal);
+  if (term_cost * volume(depth) < 50e3) return multiply_serial(c, a, b, diagonal);
 
   if (volume(m, n) <= 160 * 160 && depth >= 4 * std::max({m, n, kDepth})) {
     c.eigen() += sum_ranges(Partition(depth, term_cost, volume(m, n), kDepth), [&](Range inner) {
@@ -377,15 +440,18 @@ template class PackedFactor<float>;
 template class PackedFactor<double>;
 
 template <class T>
-MatrixOf<T> pad_columns(View b) {
-  MatrixOf<T> padded(b.rows, b.cols == 1 ? 1 : simd::padded<T>(b.cols));
-  padded.leftCols(b.cols) = b.eigen().cast<T>();
-  padded.rightCols(padded.cols() - b.cols).setZero();
-  return padded;
+RightOperand<T>::RightOperand(View b, Index line) : by_columns_(runs_along_line<T>(b.cols, line)) {
+  if (by_columns_) {
+    storage_ = b.transposed().eigen().cast<T>();
+    return;
+  }
+  storage_.resize(b.rows, b.cols == 1 ? 1 : simd::padded<T>(b.cols));
+  storage_.leftCols(b.cols) = b.eigen().cast<T>();
+  storage_.rightCols(storage_.cols() - b.cols).setZero();
 }
 
-template MatrixOf<float> pad_columns<float>(View);
-template MatrixOf<double> pad_columns<double>(View);
+template class RightOperand<float>;
+template class RightOperand<double>;
 
 Matrix multiply(View a, View b) {
   Matrix c = allocate_zeros(a.rows, b.cols, "a matrix product");
@@ -402,22 +468,22 @@ Matrix gram(View a) {
 
 Matrix transposed(const Matrix& m, const Array& scale) {
   Matrix rows = allocate(m.cols(), m.rows(), "a transposed matrix");
-  for_ranges(m.rows(), volume(m.cols()), [&](Range task) {
-    task.in_steps(32, [&](Range some) {
-      for (Index j = 0; j < m.cols(); ++j) {
-        const double factor = scale.size() ? scale[j] : 1;
-        for (Index i = some.begin; i < some.end; ++i) rows(j, i) = m(i, j) * factor;
-      }
+  for_ranges(Partition(m.rows(), volume(m.cols()), 0, kTransposedRows), [&](Range task) {
+    task.in_steps(kTransposedRows, [&](Range some) {
+      copy_transposed(view(m).row_range(some), target(rows).col_range(some),
+                      scale.size() ? scale.data() : nullptr);
     });
   });
   return rows;
 }
 
 void mirror_upper(Matrix& m) {
-  for_ranges(m.rows(), volume(m.rows()), [&](Range rows) {
-    Range{0, rows.end}.in_steps(16, [&](Range cols) {
-      for (Index i = std::max(rows.begin, cols.begin); i < rows.end; ++i) {
-        for (Index j = cols.begin; j < std::min(cols.end, i); ++j) m(i, j) = m(j, i);
+  for_ranges(Partition(m.rows(), volume(m.rows()) / 2, 0, kTransposedRows), [&](Range task) {
+    task.in_steps(kTransposedRows, [&](Range rows) {
+      const Range right{rows.end, m.cols()};
+      copy_transposed(view(m).block(rows, right), target(m).block(right, rows), nullptr);
+      for (Index i = rows.begin; i < rows.end; ++i) {
+        for (Index j = rows.begin; j < i; ++j) m(i, j) = m(j, i);
       }
     });
   });

@@ -14,7 +14,8 @@ enum class Fill {
   kUpper,  // The result is symmetric: entries below the diagonal are left undefined.
 };
 
-// c += a b, in parallel if that pays. The rows of c are contiguous; a and b have any strides.
+// c += a b, in parallel if that pays. The rows of c are contiguous, or its few columns; a and b
+// have any strides.
 // Float32 operands are multiplied in float32, in runs of a few hundred terms.
 template <class T>
 void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b,
@@ -23,10 +24,39 @@ void multiply_add(Strided<double> c, Strided<const T> a, Strided<const T> b,
 // y += a x for one column x, in float64 and on one thread.
 void multiply_add(Strided<double> y, Strided<const float> a, View x);
 
-// A copy of b with zero columns added, which multiply_add can read without packing it. For a right
-// operand that is used many times; its columns beyond those of c are ignored.
+// So few columns would leave half of a register empty. Against a long, contiguous line of the left
+// operand they are multiplied along that line, which is fastest if they are contiguous themselves.
 template <class T>
-MatrixOf<T> pad_columns(View b);
+constexpr bool runs_along_line(Index columns, Index line) {
+  return simd::kWidth<T> >= 8 && columns > 1 && 2 * columns <= simd::kWidth<T> && line >= 128;
+}
+
+// A right operand that is used many times, stored so that multiply_add need not pack it.
+template <class T>
+class RightOperand {
+ public:
+  // `line` is the length of the left operand's rows if they are contiguous, and otherwise zero.
+  RightOperand(View b, Index line);
+  explicit RightOperand(MatrixOf<T> as_it_is) : storage_(std::move(as_it_is)) {}
+
+  // It may have more columns than b, which are zero, and which multiply_add ignores.
+  Strided<const T> view() const { return pyprep::view(storage_).transposed_if(by_columns_); }
+
+ private:
+  bool by_columns_ = false;
+  MatrixOf<T> storage_;
+};
+
+// Lets `add` add to c: directly, or through a stand-in whose columns are contiguous.
+template <class Add>
+void add_to(Strided<double> c, bool by_columns, Add&& add) {
+  if (!by_columns) return add(c);
+  Matrix columns = Matrix::Zero(c.cols, c.rows);
+  add(target(columns).transposed());
+  for (Index j = 0; j < c.cols; ++j) {
+    for (Index i = 0; i < c.rows; ++i) c(i, j) += columns(j, i);
+  }
+}
 
 Matrix multiply(View a, View b);
 

@@ -53,9 +53,10 @@ EIGEN_ALWAYS_INLINE Packet<T> load(const T* from) {
   return load<kWidth<T>>(from);
 }
 
-template <class T>
-EIGEN_ALWAYS_INLINE Packet<double> load_wide(const T* from) {
-  if constexpr (std::is_same_v<T, double>) {
+// Real is T, or double.
+template <class Real, class T>
+EIGEN_ALWAYS_INLINE Packet<Real> load_as(const T* from) {
+  if constexpr (std::is_same_v<T, Real>) {
     return load(from);
   } else {
 #if defined(EIGEN_VECTORIZE_AVX512)
@@ -87,9 +88,19 @@ EIGEN_ALWAYS_INLINE void store(T* to, const Values& value) {
 
 using Eigen::internal::padd;
 using Eigen::internal::pmadd;
+using Eigen::internal::pmul;
 using Eigen::internal::predux;
-using Eigen::internal::prefetch;
 using Eigen::internal::ptranspose;
+
+template <class T>
+EIGEN_ALWAYS_INLINE void prefetch(const T* address) {
+#ifdef __GNUC__
+  __builtin_prefetch(address);
+  asm volatile("");  // GCC drops calls to a function that does nothing but prefetch.
+#else
+  Eigen::internal::prefetch(address);
+#endif
+}
 
 // Asks for `count` values that lie a page further on. The processor's own prefetcher takes short
 // rows that are read side by side for a jumble, and is slow to restart after a pause.

@@ -14,25 +14,58 @@ constexpr Index kShortRow = 256, kAhead = 2048;
 
 // Eigen's matrix-vector products walk across memory when rows are short, and reach half the speed
 // of these two, which read Count lines from start to end.
-template <int Count, class T>
-void add_dots(Strided<double> y, Strided<const T> a, const double* x) {
-  constexpr int kStep = kWidth<double>;
-  Packet<double> sums[Count];
-  unroll<Count>([&](auto i) { sums[i] = simd::broadcast(0.0); });
+template <int Count, int kCols, class T, class Real>
+PYPREP_FLATTEN void add_dots(const Strided<double>& c, const Strided<const T>& a,
+                             const Strided<const Real>& b) {
+  constexpr int kStep = kWidth<Real>, kLine = 64 / sizeof(T);
+  Packet<Real> sums[Count][kCols] = {};
   Index j = 0;
   for (; j + kStep <= a.cols; j += kStep) {
-    const Packet<double> right = simd::load(x + j);
-    unroll<Count>(
-        [&](auto i) { sums[i] = simd::pmadd(simd::load_wide(a.row(i) + j), right, sums[i]); });
+    Packet<Real> right[kCols];
+    unroll<kCols>([&](auto k) { right[k] = simd::load(b.col(k) + j); });
+    unroll<Count>([&](auto i) {
+      const Packet<Real> left = simd::load_as<Real>(a.row(i) + j);
+      unroll<kCols>([&](auto k) { sums[i][k] = simd::pmadd(left, right[k], sums[i][k]); });
+    });
     if (a.row_stride <= kShortRow) {
-      unroll<Count * kStep / 8>(
-          [&](auto u) { simd::prefetch(a.data + kAhead + j * Count + 8 * u); });
+      unroll<Count * kStep / kLine>(
+          [&](auto u) { simd::prefetch(a.data + kAhead + j * Count + kLine * u); });
+    } else if (kCols > 1) {
+      unroll<Count>([&](auto i) { simd::prefetch(a.row(Count + i) + j); });
     }
   }
   unroll<Count>([&](auto i) {
-    double sum = simd::predux(sums[i]);
-    for (Index rest = j; rest < a.cols; ++rest) sum += a.row(i)[rest] * x[rest];
-    y(i, 0) += sum;
+    unroll<kCols>([&](auto k) {
+      Real sum = simd::predux(sums[i][k]);
+      for (Index rest = j; rest < a.cols; ++rest) sum += a.row(i)[rest] * b.col(k)[rest];
+      c(i, k) += sum;
+    });
+  });
+}
+
+// c += a b, where the rows of a and the few columns of b are contiguous.
+template <class T>
+void multiply_along_rows(Strided<double> c, Strided<const T> a, Strided<const T> b) {
+  const auto add = [&](auto count, Range rows, Range cols, Range inner) {
+    constexpr int kCols = decltype(count)::value;
+    constexpr int kRows = simd::kRegisters / (kCols < 4 ? 4 : 8);
+    const auto right = b.block(inner, cols);
+    for (; rows.size() >= kRows; rows.begin += kRows) {
+      add_dots<kRows, kCols>(c.block(rows, cols), a.block(rows, inner), right);
+    }
+    for (; rows.size() > 0; ++rows.begin) {
+      add_dots<1, kCols>(c.block(rows, cols), a.block(rows, inner), right);
+    }
+  };
+  Range{0, a.cols}.in_steps(512 * kWidth<T>, [&](Range inner) {  // Keeps float32 sums short.
+    Range{0, c.rows}.in_steps(8, [&](Range rows) {
+      Range{0, c.cols}.in_steps(4, [&](Range cols) {
+        unroll<4>([&](auto last) {
+          constexpr int kCols = decltype(last)::value + 1;
+          if (cols.size() == kCols) add(std::integral_constant<int, kCols>{}, rows, cols, inner);
+        });
+      });
+    });
   });
 }
 
@@ -89,7 +122,7 @@ bool multiply_vector(Strided<double> y, Strided<const T> a, View x) {
   if (a.col_stride == 1 && x.row_stride == 1 && a.cols > 1) {
     return in_groups(a.rows, [&](auto count) {
       const Range rows{done, done + count};
-      add_dots<decltype(count)::value>(y.row_range(rows), a.row_range(rows), x.data);
+      add_dots<decltype(count)::value, 1>(y.row_range(rows), a.row_range(rows), x);
     });
   }
   if (a.row_stride != 1 || y.row_stride != 1) return false;
@@ -132,6 +165,16 @@ void multiply_narrow(Strided<double> c, Strided<const T> a, Strided<const T> b) 
 
 template <class T>
 bool multiply_if_thin(Strided<double> c, Strided<const T> a, Strided<const T> b) {
+  if (a.col_stride == 1 && runs_along_line<T>(c.cols, a.cols) &&
+      (b.row_stride == 1 || c.rows >= 256)) {
+    if (b.row_stride == 1) {
+      multiply_along_rows(c, a, b);
+    } else {
+      const MatrixOf<T> columns = b.col_range({0, c.cols}).transposed().eigen();
+      multiply_along_rows(c, a, view(columns).transposed());
+    }
+    return true;
+  }
   if constexpr (std::is_same_v<T, double>) {
     if (c.cols == 1 && multiply_vector(c, a, b)) return true;
     if (simd::fills_one_packet<T>(c.cols) && c.row_stride == c.cols && b.col_stride == 1) {
@@ -147,7 +190,8 @@ bool multiply_if_thin(Strided<double> c, Strided<const T> a, Strided<const T> b)
         multiply_vector(c.transposed(), b.col_range({0, c.cols}).transposed(), a.transposed()))
       return true;
   }
-  const bool narrow = c.cols <= 4 && a.cols <= 12 && a.row_stride == 1 && c.rows >= 64;
+  const bool narrow =
+      c.cols <= 4 && a.cols <= 12 && a.row_stride == 1 && c.rows >= 64 && c.col_stride == 1;
   if (narrow) multiply_narrow(c, a, b);
   return narrow;
 }

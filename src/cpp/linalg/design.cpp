@@ -24,7 +24,7 @@ Vector column_sums(View u) {
 // A v is X (or the mapped X) times `weights`, plus `constant` in every row.
 template <class T>
 struct Design::Factor {
-  MatrixOf<T> weights;
+  RightOperand<T> weights;
   Eigen::RowVectorXd constant;
 
   void finish(MatrixMap block) const {
@@ -67,7 +67,8 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
 
 template <class T>
 Design::Factor<T> Design::right_factor(View v) const {
-  if (!x_.sparse() && !maps_factor<T>()) return {pad_columns<T>(v), {}};
+  const Index line = x_.row_major() ? cols() : 0;
+  if (!x_.sparse() && !maps_factor<T>()) return {{v, line}, {}};
   Matrix scaled = allocate(v.rows, v.cols, "a matrix product");
   const auto scale_range = [&](Range r) -> Eigen::RowVectorXd {
     auto block = rows_of(scaled, r);
@@ -76,9 +77,9 @@ Design::Factor<T> Design::right_factor(View v) const {
   };
   auto constant = sum_ranges(Partition(v.rows, 1.5 * volume(v.cols), 0, 16), scale_range);
   if constexpr (std::is_same_v<T, double>) {
-    if (x_.sparse()) return {std::move(scaled), std::move(constant)};
+    if (x_.sparse()) return {RightOperand<T>(std::move(scaled)), std::move(constant)};
   }
-  return {pad_columns<T>(view(scaled)), std::move(constant)};
+  return {{view(scaled), line}, std::move(constant)};
 }
 
 void Design::scale_rows(Range rows, MatrixMap block) const {
@@ -126,7 +127,9 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
   // Tiles are long in the direction in which X is contiguous.
   const bool inner_contiguous = x_.row_major() != transposed;
   // Against a narrow v, reading takes the time, and the processor follows only a few long lines.
-  const bool streams = !inner_contiguous && k >= 4 && k <= 16 && !(mapped && sizeof(T) == 4);
+  const bool along_outer = !inner_contiguous && runs_along_line<T>(k, std::min(outer, 2 * inner));
+  const bool streams =
+      along_outer || (!inner_contiguous && k >= 4 && k <= 16 && !(mapped && sizeof(T) == 4));
   const Index longest = k < 4 || (inner_contiguous && k <= 24) ? 2048 : streams ? 1024 : 256;
   const Index run = std::min(inner_contiguous ? inner : outer, longest);
   const Index across =
@@ -139,9 +142,12 @@ void Design::tiled_product(bool transposed, Strided<const T> v, Index k, bool ma
                                   : std::min<Index>(run, std::max<Index>(streams ? longest : 256,
                                                                          kBlockSize / inner)));
   const auto add = [&](BlockReader<S>& reader, Range some, Range inner_range, MatrixMap out) {
-    inner_range.in_steps(inner_step, [&](Range part) {
-      const auto tile = transposed ? reader.read(part, some).transposed() : reader.read(some, part);
-      multiply_add(target(out), tile, v.row_range(part));
+    add_to(target(out), along_outer, [&](Strided<double> sums) {
+      inner_range.in_steps(inner_step, [&](Range part) {
+        const auto tile =
+            transposed ? reader.read(part, some).transposed() : reader.read(some, part);
+        multiply_add(sums, tile, v.row_range(part));
+      });
     });
   };
   const ColumnMap* map = mapped ? &map_ : nullptr;
@@ -185,22 +191,22 @@ void Design::times(View v, const Sink& sink) const {
   if constexpr (std::is_same_v<T, double>) {
     if (x_.sparse()) {
       const bool csr = x_.storage == Storage::kCsr;
-      Matrix whole = csr ? Matrix() : sparse_product(x_, false, view(factor.weights));
+      Matrix whole = csr ? Matrix() : sparse_product(x_, false, factor.weights.view());
       const double row_cost = csr ? round_trip_cost(k) / volume(2, rows()) : volume(k);
       return for_ranges(rows(), row_cost, [&](Range task) {
         Matrix buffer(csr ? std::min<Index>(256, task.size()) : 0, k);
         task.in_steps(256, [&](Range some) {
           auto block = csr ? rows_of(buffer, {0, some.size()}) : rows_of(whole, some);
-          if (csr) gather_product(x_.compressed, some, view(factor.weights), block);
+          if (csr) gather_product(x_.compressed, some, factor.weights.view(), block);
           finish(some, block);
         });
       });
     }
     if (reads_float32(k)) {
-      return tiled_product<float>(false, view(factor.weights), k, false, finish);
+      return tiled_product<float>(false, factor.weights.view(), k, false, finish);
     }
   }
-  tiled_product<T>(false, view(factor.weights), k, factor.constant.size() == 0, finish);
+  tiled_product<T>(false, factor.weights.view(), k, factor.constant.size() == 0, finish);
 }
 
 template void Design::times<float>(View, const Sink&) const;
@@ -230,12 +236,13 @@ Matrix Design::transposed_times(View u) const {
   } else {
     out = allocate(cols(), u.cols, "a matrix product");
     const Sink keep = [&](Range cols, MatrixMap block) { rows_of(out, cols) = block; };
-    if constexpr (std::is_same_v<T, float>) {
-      tiled_product<T>(true, view(pad_columns<T>(u)), u.cols, !maps_factor<T>(), keep);
+    const Index line = x_.row_major() ? 0 : rows();
+    if (std::is_same_v<T, float> || runs_along_line<T>(u.cols, line)) {
+      tiled_product<T>(true, RightOperand<T>(u, line).view(), u.cols, !maps_factor<T>(), keep);
     } else if (reads_float32(u.cols)) {
       tiled_product<float>(true, u, 1, false, keep);
     } else {
-      tiled_product<T>(true, u, u.cols, !implicit_, keep);
+      tiled_product<double>(true, u, u.cols, !implicit_, keep);
     }
   }
   if (maps_factor<T>()) map_transposed(out, column_sums(u));
@@ -250,7 +257,9 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
   constexpr bool kNarrow = std::is_same_v<T, float>;
   if (kNarrow && x_.sparse()) return round_trip(v, sum_count, link, send_back);
   const Index k = v.cols, p = cols();
+  const bool along_rows = !x_.sparse() && x_.row_major() && runs_along_line<T>(k, p);
   const Index shortest = !x_.row_major()                            ? 256
+                         : along_rows                               ? 24
                          : k == 1                                   ? 8
                          : !kNarrow && simd::fills_one_packet<T>(k) ? 16
                          : k < 16                                   ? 48
@@ -281,14 +290,14 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
     RoundTrip part{Matrix::Zero(back_rows, k), Vector::Zero(sum_count), Vector::Zero(k)};
     BlockReader<S> reader(x_, maps_factor<T>() ? nullptr : &map_);
     Matrix buffer(std::min(step, task.size()), k);
-    task.in_steps(step, [&](Range some) {
+    const auto visit = [&](Range some, Strided<double> product) {
       const auto tile = csr ? Strided<const S>{} : reader.read(some, {0, p});
       auto block = rows_of(buffer, {0, some.size()});
       if (csr) {
-        if constexpr (!kNarrow) gather_product(x_.compressed, some, view(factor.weights), block);
+        if constexpr (!kNarrow) gather_product(x_.compressed, some, factor.weights.view(), block);
       } else {
         block.setZero();
-        multiply_add(target(block), tile, view(factor.weights));
+        multiply_add(target(block), tile, factor.weights.view());
       }
       factor.finish(block);
       scale_rows(some, block);
@@ -296,13 +305,16 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
       if (!send_back) return;
       scale_rows(some, block);
       if (csr) {
-        scatter_product(x_.compressed, some, view(block), part.product.data());
+        scatter_product(x_.compressed, some, view(block), product.data);
       } else if constexpr (kNarrow) {
-        multiply_add(target(part.product), tile.transposed(), view(pad_columns<T>(view(block))));
+        multiply_add(product, tile.transposed(), RightOperand<T>(view(block), 0).view());
       } else {
-        multiply_add(target(part.product), tile.transposed(), view(block));
+        multiply_add(product, tile.transposed(), view(block));
       }
       if (maps_factor<T>()) add_column_sums(block, part.sent.data());
+    };
+    add_to(target(part.product), along_rows, [&](Strided<double> product) {
+      task.in_steps(step, [&](Range some) { visit(some, product); });
     });
     return part;
   };
@@ -368,7 +380,11 @@ double Design::round_trip_cost(Index k) const {
 }
 
 double Design::gram_times_cost(bool of_rows, Index k, bool float32) const {
-  if (float32) return (round_trip_cost(k) + 0.3 * x_.entries() * of_rows) / 2;
+  if (float32) {
+    // One of the two products hides behind the reading.
+    const double products = 1.2 * kMultiplyCost<float> * volume(round_up(k, 4));
+    return x_.entries() * (kReadCost / 2 * (1 + of_rows) + products) + volume(rows() + cols(), k);
+  }
   // A dense X may be read twice, and widened each time.
   const double extra = x_.sparse() ? 0 : 0.3 * (of_rows + (1 + of_rows) * x_.all_float32());
   return round_trip_cost(k) + extra * x_.entries();

@@ -7,7 +7,7 @@
 #include "base/host.h"
 #include "base/product.h"
 #include "linalg/basis.h"
-#include "linalg/krylov.h"
+#include "linalg/dense_operator.h"
 
 namespace pyprep {
 namespace {
@@ -61,8 +61,11 @@ class Levels {
   Eigenpairs leading_pairs(Index wanted) const {
     const Matrix& g = matrix();
     const Index reach = from_data_ ? wanted : most_resolved(g.diagonal());
-    if (reach >= wanted) return leading_eigenpairs(g, wanted, rough_ ? 1e-8 : 1e-13);
-    return leading_eigenpairs(g, few_pairs(g.rows(), reach) ? reach : g.rows());
+    if (reach >= wanted) {
+      return DenseOperator(g, wanted, rough_ && depth_ == 0).leading_pairs(rough_ ? 1e-8 : 1e-13);
+    }
+    return DenseOperator(g, few_pairs(g.rows(), reach) ? reach : g.rows(), false)
+        .leading_pairs(1e-13);
   }
 
   // How many leading pairs can be trusted. Each of them takes its part of the blur away.

@@ -2,8 +2,8 @@
 
 #include "base/host.h"
 #include "linalg/basis.h"
+#include "linalg/dense_operator.h"
 #include "linalg/direct_spectrum.h"
-#include "linalg/krylov.h"
 #include "linalg/refinement.h"
 
 namespace pyprep {
@@ -26,16 +26,14 @@ class Solver {
     if (k == 0) return {{Vector(), Matrix(size_, 0)}, trace_};
     const bool automatic = method == SpectrumMethod::kAuto;
     const bool float32 = float32_pays(k);
-    const double plain =
-        a_.gram_cost(problem_.of_rows, float32) + leading_eigenpairs_cost(size_, k);
+    const double plain = a_.gram_cost(problem_.of_rows, float32) + leading_pairs_cost(size_, k);
     const double mixed = plain < kCheap ? kInfinity : mixed_cost(k), best = std::min(plain, mixed);
     const double in_float64 = krylov_cost(traits(false), k);
     const bool rough = problem_.float32 && !a_.table().sparse() && in_float64 >= kCheap &&
                        problem_.float32_may_resolve(k) && krylov_cost(traits(true), k) < in_float64;
     if (method == SpectrumMethod::kKrylov || (automatic && krylov_cost(traits(rough), k) < best)) {
       // A spectrum that slows the iteration on A would slow it on the Gram matrix too.
-      const double fallback =
-          best + std::min(2 * eigh_cost(size_, k), 5 * leading_eigenpairs_cost(size_, k));
+      const double fallback = flat_cost(k, float32, mixed < plain);
       const double budget = automatic && size_ <= kLargestFallback ? fallback : kInfinity;
       auto spectrum = rough ? krylov_in_float32(k, budget) : finish(krylov(k, budget), k, false);
       if (spectrum) return std::move(*spectrum);
@@ -72,17 +70,25 @@ class Solver {
     if (problem_.float32 || a_.table().sparse() || 2 * k > size_) return kInfinity;
     if (!problem_.float32_may_resolve(k)) return kInfinity;
     return a_.gram_cost(problem_.of_rows, true) + a_.round_trip_cost(round_up(k, 4)) +
-           1.3 * leading_eigenpairs_cost(size_, k);
+           1.3 * leading_pairs_cost(size_, k);
   }
 
-  // Finds the wanted subspace from a float32 Gram matrix, and corrects it by one float64 pass.
+  // What a Gram matrix and its eigenpairs cost if the spectrum is flat.
+  double flat_cost(Index k, bool float32, bool mixed) const {
+    const double pairs = flat_leading_pairs_cost(size_, k, float32 || mixed);
+    return a_.gram_cost(problem_.of_rows, float32 || mixed) + pairs +
+           (mixed ? a_.round_trip_cost(round_up(k, 4)) + 0.6 * pairs : 0);
+  }
+
+  // Finds the wanted subspace from a float32 Gram matrix, and corrects it by float64 passes.
   std::optional<Eigenpairs> mixed_precision(Index k) const {
     require_memory(size_, size_, 2, "a matrix of cross-products");
     const Matrix g = a_.gram<float>(problem_.of_rows);
-    const Eigenpairs rough = leading_eigenpairs(g, std::min(round_up(k, 4), size_), 1e-6);
+    DenseOperator nearby(g, std::min(round_up(k, 4), size_), true);
+    Eigenpairs rough = nearby.leading_pairs(kToleranceInFloat32);
     if (rough.values[k - 1] <= kResolved * rough.values[0]) return std::nullopt;
-    return refine_eigenpairs(g, rough.vectors, a_.gram_times(problem_.of_rows, view(rough.vectors)),
-                             k);
+    return refine_eigenpairs([&](View v) { return a_.gram_times(problem_.of_rows, v); },
+                             [&](View v) { return nearby.times(v); }, std::move(rough.vectors), k);
   }
 
   // Small eigenvalues are reached by running again, orthogonal to the large ones.
@@ -119,7 +125,8 @@ class Solver {
   std::optional<GramSpectrum> krylov_in_float32(Index k, double budget) const {
     const SymmetricOperator op{traits(true),
                                [&](View v) { return a_.gram_times<float>(problem_.of_rows, v); }};
-    auto pairs = krylov_eigh(op, k, {1e-6, budget, kResolvedInFloat32, 0, {}, trace_});
+    auto pairs =
+        krylov_eigh(op, k, {kToleranceInFloat32, budget, kResolvedInFloat32, 0, {}, trace_});
     if (!pairs) return std::nullopt;
     const bool resolved = pairs->values[k - 1] > kResolvedInFloat32 * pairs->values[0];
     auto spectrum = resolved ? finish(std::move(pairs), k, true) : std::nullopt;

@@ -16,9 +16,9 @@ constexpr Index kMostSteps = 20000;
 
 // Narrow blocks need the fewest products in all, wide ones make each product cheaper.
 Index block_size(const OperatorTraits& op, Index k) {
-  const Index least = round_up(k <= 24 ? 4 : k <= 120 ? 8 : 12, op.float32 ? 8 : 4);
+  const Index least = k <= 24 ? 4 : k <= 120 ? 8 : 12;
   // Where products take the time, spare lanes in a register are free.
-  const Index full = round_up(least, op.float32 ? simd::kWidth<float> : simd::kWidth<double>);
+  const Index full = round_up(least, simd::kWidth<double>);
   const bool free = op.cost(full) < 1.1 * op.cost(least) && op.cost(full) > 2000 * volume(op.size);
   return free ? full : least;
 }
@@ -57,18 +57,10 @@ double steps_left(const Vector& values, Index k, Index block, double excess) {
 }
 
 // Gaps take many steps to show, but after three the leading Ritz values tell whether they stand out
-// from the mean eigenvalue. If not, they lie at the edge of noise, where gaps shrink as
-// size^(-2/3).
-double cost_if_flat(const OperatorTraits& op, const Matrix& projected, Index k, Index block,
-                    const KrylovOptions& options) {
-  const double mean = (options.trace - projected.trace()) / volume(op.size - projected.rows());
-  if (eigh(projected, block).values[std::min(k, block) - 1] > 5 * mean) return 0;
-  const Index capacity = capacity_for(k, block);
-  const double steps = 0.3 * std::cbrt(volume(op.size)) * std::log(100 / options.tolerance) +
-                       2.5 * volume(k) / volume(block);
-  const double restarts = 1.5 * steps * volume(block) / volume(capacity - k);
-  return steps * step_cost(op, 2 * capacity / 3, block) +
-         3 * restarts * eigh_cost(capacity, capacity);
+// from the mean eigenvalue.
+bool looks_flat(const Matrix& projected, Index size, double trace, Index k, Index block) {
+  const double mean = (trace - projected.trace()) / volume(size - projected.rows());
+  return eigh(projected, block).values[std::min(k, block) - 1] <= 5 * mean;
 }
 
 // A block of b vectors finds at most b copies of an eigenvalue, so b copies may mean more.
@@ -141,7 +133,8 @@ std::optional<Eigenpairs> lanczos(const SymmetricOperator& op, Index k, Index bl
     const double cost = step_cost(op, locked + size, block);
     spent += cost;
     if (step == 2 && options.trace > 0 &&
-        cost_if_flat(op, projected.topLeftCorner(size, size), k, block, options) > options.budget) {
+        flat_krylov_cost(op, k, options.tolerance) > options.budget &&
+        looks_flat(projected.topLeftCorner(size, size), op.size, options.trace, k, block)) {
       return std::nullopt;
     }
     const bool full = size + block > capacity;
@@ -185,14 +178,6 @@ bool fits(const OperatorTraits& op, Index k, Index block, Index locked) {
   return k > 0 && locked + capacity_for(k, block) + 2 * block <= op.size;
 }
 
-OperatorTraits dense_traits(Index size) {
-  const double read = size > 1700 ? kReadCost : 0.15;  // From memory, or from cache.
-  return {size, [=](Index k) { return volume(size, size) * (read + narrow_product_cost(k)); }};
-}
-
-// The direct solver runs on one core, where the others share their work.
-double direct_cost(Index size, Index k) { return 2 * eigh_cost(size, k); }
-
 }  // namespace
 
 std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
@@ -213,20 +198,14 @@ double krylov_cost(const OperatorTraits& op, Index k) {
   return steps * step_cost(op, size / 2, block) + 5 * eigh_cost(reached, reached);
 }
 
-Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance) {
-  const SymmetricOperator op{dense_traits(a.rows()), [&](View v) { return multiply(view(a), v); }};
-  KrylovOptions options;
-  options.tolerance = tolerance;
-  options.trace = a.trace();
-  options.budget = direct_cost(a.rows(), k);
-  if (2 * krylov_cost(op, k) < options.budget) {
-    if (auto pairs = krylov_eigh(op, k, options)) return std::move(*pairs);
-  }
-  return eigh(a, k);
-}
-
-double leading_eigenpairs_cost(Index size, Index k) {
-  return std::min(2 * krylov_cost(dense_traits(size), k), direct_cost(size, k));
+// Gaps there shrink as size^(-2/3).
+double flat_krylov_cost(const OperatorTraits& op, Index k, double tolerance) {
+  const Index block = block_size(op, k), capacity = capacity_for(k, block);
+  const double steps = 0.3 * std::cbrt(volume(op.size)) * std::log(100 / tolerance) +
+                       2.5 * volume(k) / volume(block);
+  const double restarts = 1.5 * steps * volume(block) / volume(capacity - k);
+  return steps * step_cost(op, 2 * capacity / 3, block) +
+         3 * restarts * eigh_cost(capacity, capacity);
 }
 
 }  // namespace pyprep

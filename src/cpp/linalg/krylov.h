@@ -8,6 +8,8 @@
 
 namespace pyprep {
 
+using LinearMap = std::function<Matrix(View)>;
+
 // What planning needs to know of an operator.
 struct OperatorTraits {
   Index size;
@@ -16,8 +18,11 @@ struct OperatorTraits {
 };
 
 struct SymmetricOperator : OperatorTraits {
-  std::function<Matrix(View)> times;
+  LinearMap times;
 };
+
+// The least that float32 products can reach.
+inline constexpr double kToleranceInFloat32 = 1e-6;
 
 struct KrylovOptions {
   // An eigenpair is done when its residual is below tolerance * eigenvalue, and smaller still in
@@ -38,8 +43,7 @@ std::optional<Eigenpairs> krylov_eigh(const SymmetricOperator& op, Index k,
 // What it is likely to cost when the spectrum decays; infinite if k is too large for it.
 double krylov_cost(const OperatorTraits& op, Index k);
 
-// The k largest eigenpairs of a positive semi-definite matrix, by whichever method is faster.
-Eigenpairs leading_eigenpairs(const Matrix& a, Index k, double tolerance = 1e-13);
-double leading_eigenpairs_cost(Index size, Index k);
+// And when the wanted eigenvalues lie at the edge of noise.
+double flat_krylov_cost(const OperatorTraits& op, Index k, double tolerance);
 
 }  // namespace pyprep

@@ -9,18 +9,21 @@
 namespace pyprep {
 namespace {
 
-constexpr Index kMostSteps = 150;
+constexpr Index kMostSteps = 150, kMostRounds = 2;
+// Half is for what conjugate gradients leave, and half for what one Newton step does.
+constexpr double kTolerance = 1e-9;
 
 Array column_dots(const Matrix& a, const Matrix& b) { return a.cwiseProduct(b).colwise().sum(); }
 
 // Solves (value - g) x = residual outside the basis, for each column by conjugate gradients.
-std::optional<Matrix> solve_outside(const Matrix& g, View basis, Vector values, Matrix residuals) {
+std::optional<Matrix> solve_outside(const LinearMap& g, View basis, Vector values,
+                                    Matrix residuals) {
   Matrix solutions = Matrix::Zero(residuals.rows(), residuals.cols()), search = residuals;
   Array squares = squared_column_norms(residuals);
   for (Index step = 0; step < kMostSteps; ++step) {
     // Larger eigenvalues have wider gaps, and finish first.
     Index open = values.size();
-    const Array excess = squares / (1e-10 * values.array()).square();
+    const Array excess = squares / (kTolerance / 2 * values.array()).square();
     while (open > 0 && excess[values.size() - open] <= 1) --open;
     if (open == 0) return solutions;
     values = Vector(values.tail(open));
@@ -28,7 +31,7 @@ std::optional<Matrix> solve_outside(const Matrix& g, View basis, Vector values, 
     residuals = Matrix(residuals.rightCols(open));
     search = Matrix(search.rightCols(open));
 
-    Matrix image = search * values.asDiagonal() - multiply(view(g), view(search));
+    Matrix image = search * values.asDiagonal() - g(view(search));
     project_out(image, basis);
     const Array curvatures = column_dots(search, image);
     if ((curvatures <= 0 && squares > 0).any()) break;  // An eigenvalue outside is no smaller.
@@ -44,27 +47,30 @@ std::optional<Matrix> solve_outside(const Matrix& g, View basis, Vector values, 
 
 }  // namespace
 
-std::optional<Eigenpairs> refine_eigenpairs(const Matrix& nearby, const Matrix& rough,
-                                            const Matrix& image, Index k) {
-  const Matrix errors = image - multiply(view(nearby), view(rough));
-  const double error_size = 2 * std::sqrt(squared_column_norms(errors).maxCoeff());
-  Matrix outside = image;
-  const Matrix inside = project_out(outside, view(rough));
-  project_out(outside, view(rough));
-  const Eigenpairs ritz = eigh((inside + inside.transpose()) / 2, k);
-  if (!(error_size <= 1e-3 * ritz.values[k - 1])) return std::nullopt;
-  const Matrix residuals = multiply(view(outside), view(ritz.vectors));
-  auto corrections = solve_outside(nearby, view(rough), ritz.values, residuals);
-  if (!corrections) return std::nullopt;
-  const Array left = (error_size + squared_column_norms(residuals).sqrt()) *
-                     squared_column_norms(*corrections).sqrt();
-  if (!(left <= 1e-9 * ritz.values.array()).all()) return std::nullopt;
-
-  Eigenpairs pairs{ritz.values.array() + column_dots(residuals, *corrections),
-                   std::move(*corrections)};
-  multiply_add(target(pairs.vectors), view(rough), view(ritz.vectors));
-  orthonormalize(pairs.vectors, View{});
-  return pairs;
+std::optional<Eigenpairs> refine_eigenpairs(const LinearMap& exact, const LinearMap& nearby,
+                                            Matrix rough, Index k) {
+  for (Index round = 0; round < kMostRounds; ++round) {
+    Matrix outside = exact(view(rough));
+    const Matrix errors = outside - nearby(view(rough));
+    const double error_size = 2 * std::sqrt(squared_column_norms(errors).maxCoeff());
+    const Matrix inside = project_out(outside, view(rough));
+    project_out(outside, view(rough));
+    const Eigenpairs ritz = eigh((inside + inside.transpose()) / 2, rough.cols());
+    const Vector values = ritz.values.head(k);
+    if (!(error_size <= 1e-3 * values[k - 1])) break;
+    const Matrix residuals = multiply(view(outside), view(ritz.vectors).col_range({0, k}));
+    const auto corrections = solve_outside(nearby, view(rough), values, residuals);
+    if (!corrections) break;
+    const Array left = (error_size + squared_column_norms(residuals).sqrt()) *
+                       squared_column_norms(*corrections).sqrt();
+    rough = multiply(view(rough), view(ritz.vectors));
+    rough.leftCols(k) += *corrections;
+    orthonormalize(rough, View{});
+    if ((left <= kTolerance / 2 * values.array()).all()) {
+      return Eigenpairs{values.array() + column_dots(residuals, *corrections), rough.leftCols(k)};
+    }
+  }
+  return std::nullopt;
 }
 
 }  // namespace pyprep

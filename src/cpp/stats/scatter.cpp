@@ -7,7 +7,7 @@
 namespace pyprep {
 namespace {
 
-// Up to this width each thread sums into a matrix of its own; above it they share one.
+// Up to this width each thread sums into a matrix of its own, if there are rows enough to repay it.
 constexpr Index kPrivateWidth = 600;
 
 // Holds rows in cache on their way from the source.
@@ -71,20 +71,22 @@ Scatter sum_rows(Index count, Index width, bool row_major, const RowSource<T>& s
                   [&](Range some) { out.set(some.begin - first, stage.fill(source, some, sums)); });
   };
   Scatter total;
-  if (width <= kPrivateWidth) {
+  if (width <= 128 || (width <= kPrivateWidth && count > 4 * width)) {
     const Index step = narrow ? staged : std::min(count, width <= 128 ? 256 : Packed::kRun);
     const double row_cost = scatter_cost(1, width, std::is_same_v<T, float>);
-    total = sum_ranges(Partition(count, row_cost, volume(width, width), step), [&](Range task) {
-      const Stage<T> stage(staged, width, row_major);
-      Packed packed(narrow ? 0 : step, width);
-      Scatter part{Matrix::Zero(width, width), zero_sums()};
-      task.in_steps(step, [&](Range rows) {
-        if (narrow) return stage.add_products(part.products, stage.fill(source, rows, part.sums));
-        pack(stage, rows, rows.begin, packed, part.sums);
-        packed.add_products(target(part.products), rows.size());
-      });
-      return part;
-    });
+    total = sum_ranges(
+        Partition(count, row_cost, volume(width, width), narrow ? step : 32), [&](Range task) {
+          const Stage<T> stage(staged, width, row_major);
+          Packed packed(narrow ? 0 : step, width);
+          Scatter part{Matrix::Zero(width, width), zero_sums()};
+          task.in_steps(step, [&](Range rows) {
+            if (narrow)
+              return stage.add_products(part.products, stage.fill(source, rows, part.sums));
+            pack(stage, rows, rows.begin, packed, part.sums);
+            packed.add_products(target(part.products), rows.size());
+          });
+          return part;
+        });
   } else {
     total = {allocate_zeros(width, width, "a matrix of cross-products"), zero_sums()};
     const Index step = std::min(count, 4 * Packed::kRun);
