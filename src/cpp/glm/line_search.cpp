@@ -68,9 +68,10 @@ class PenaltyLine {
 }  // namespace
 
 LineSearch search_line(Objective& objective, const Step& step, const Matrix& weights,
-                       const Penalty& penalty, double scale, double longest, bool last) {
+                       const Penalty& penalty, double start_loss, double scale, double longest,
+                       bool last) {
   const PenaltyLine line(step, weights, penalty);
-  const double start_loss = objective.totals().loss, noise = 1e-14 * scale;
+  const double noise = 1e-14 * scale;
   const double start_slope =
       std::min(step.slope + (step.coordinates.empty() ? 0 : line.at(0).slope), -step.gain);
   const bool costly = objective.costs().remote;

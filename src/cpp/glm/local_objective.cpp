@@ -1,6 +1,7 @@
 #include "glm/local_objective.h"
 
 #include <numeric>
+#include <utility>
 
 #include "base/host.h"
 #include "base/parallel.h"
@@ -90,31 +91,41 @@ void LocalObjective::move_to(const Matrix& weights) {
   derive(nullptr, 0);
 }
 
-// Evaluates the loss at margins + length * direction, and leaves its derivatives there behind.
-Objective::Probe LocalObjective::derive(const Matrix* direction, double length) {
+// Evaluates the loss of some rows at margins + length * direction, and leaves its derivatives there
+// behind. Adds to `sums` the residuals by output, then the loss, the errors and the slope.
+void LocalObjective::derive_rows(Range some, const Matrix* direction, double length,
+                                 MatrixMap moved, Vector& sums) {
+  const auto residuals = rows_of(scratch_, some);
+  flat(moved) = flat(rows_of(margins_, some));
+  const Eigen::Map<const Array> along(direction ? &(*direction)(some.begin, 0) : nullptr,
+                                      direction ? moved.size() : 0);
+  if (direction) flat(moved) += length * along;
+  const Loss::Totals totals = loss_.derive(some, moved, residuals, rows_of(state_, some));
+  add_column_sums(residuals, sums.data());
+  sums[outputs] += totals.loss;
+  sums[outputs + 1] += totals.errors;
+  if (direction) sums[outputs + 2] += (flat(residuals) * along).sum();
+}
+
+void LocalObjective::keep_sums(const Vector& sums, double length) {
+  residual_sums_ = sums.head(outputs);
+  totals_ = {sums[outputs], sums[outputs + 1]};
+  slope_ = sums[outputs + 2];
+  probed_ = length;
+}
+
+void LocalObjective::derive(const Matrix* direction, double length) {
   const Index step = std::max<Index>(8, 1024 / outputs / 8 * 8);
   const double row_cost = family == Family::kSquared ? 1.5 : 4 * volume(outputs) + 2;
   const Vector sums = sum_ranges(Partition(rows, row_cost, 0, 8), [&](Range task) {
-    Vector part = Vector::Zero(3 + outputs);
+    Vector part = Vector::Zero(outputs + 3);
     Matrix buffer(std::min(step, task.size()), outputs);
     task.in_steps(step, [&](Range some) {
-      auto moved = rows_of(buffer, {0, some.size()}), residuals = rows_of(scratch_, some);
-      flat(moved) = flat(rows_of(margins_, some));
-      const Eigen::Map<const Array> along(direction ? &(*direction)(some.begin, 0) : nullptr,
-                                          direction ? moved.size() : 0);
-      if (direction) flat(moved) += length * along;
-      const Loss::Totals totals = loss_.derive(some, moved, residuals, rows_of(state_, some));
-      part[0] += totals.loss;
-      part[1] += totals.errors;
-      if (direction) part[2] += (flat(residuals) * along).sum();
-      add_column_sums(residuals, &part[3]);
+      derive_rows(some, direction, length, rows_of(buffer, {0, some.size()}), part);
     });
     return part;
   });
-  totals_ = {sums[0], sums[1]};
-  residual_sums_ = sums.tail(outputs);
-  probed_ = length;
-  return {sums[0], sums[2]};
+  keep_sums(sums, length);
 }
 
 Vector LocalObjective::total_curvature() const {
@@ -258,31 +269,36 @@ void LocalObjective::set_direction(const Indices& coordinates, const Vector& val
   write_margins(active(), view(weights), direction_);
 }
 
-// Like Design's, with the intercept's column.
-Matrix LocalObjective::round_trip(View v, const std::function<void(Range, MatrixMap)>& link) const {
+// Like Design's, with the intercept's column. The link's first sums are those of its results.
+Design::RoundTrip LocalObjective::round_trip(View v, const Design::Link& link) const {
   const Eigen::RowVectorXd intercepts = intercept_ * v.eigen().bottomRows(1);
-  auto trip = design_.round_trip(v.row_range({0, features}), outputs,
+  auto trip = design_.round_trip(v.row_range({0, features}), outputs + 3,
                                  [&](Range some, MatrixMap block, Vector& sums) {
                                    add_to_rows(block, intercepts);
-                                   link(some, block);
-                                   add_column_sums(block, sums.data());
+                                   link(some, block, sums);
                                  });
-  return with_last_row(std::move(trip.product), intercept_ * trip.sums);
+  trip.product = with_last_row(std::move(trip.product), intercept_ * trip.sums.head(outputs));
+  return trip;
 }
 
 Matrix LocalObjective::look_ahead(const Vector& values) {
-  return round_trip(as_weights(values), [&](Range some, MatrixMap block) {
+  auto trip = round_trip(as_weights(values), [&](Range some, MatrixMap block, Vector& sums) {
     rows_of(direction_, some) = block;
-    Matrix moved = block + rows_of(margins_, some);
-    loss_.derive(some, rows_of(moved, {0, some.size()}), block, rows_of(state_, some));
+    derive_rows(some, &direction_, 1, block, sums);
+    block = rows_of(scratch_, some);
   });
+  keep_sums(trip.sums, 1);
+  looked_ahead_ = true;
+  return std::move(trip.product);
 }
 
 Matrix LocalObjective::hessian_times(const Matrix& v) {
-  return round_trip(view(v), [&](Range some, MatrixMap block) {
+  const auto link = [&](Range some, MatrixMap block, Vector& sums) {
     rows_of(scratch_, some) = block;
     loss_.apply_curvature(some, &state_(some.begin, 0), block);
-  });
+    add_column_sums(block, sums.data());
+  };
+  return round_trip(view(v), link).product;
 }
 
 void LocalObjective::add_to_direction(double share, bool first) {
@@ -293,7 +309,10 @@ void LocalObjective::add_to_direction(double share, bool first) {
   });
 }
 
-Objective::Probe LocalObjective::probe(double length) { return derive(&direction_, length); }
+Objective::Probe LocalObjective::probe(double length) {
+  if (!std::exchange(looked_ahead_, false) || length != 1) derive(&direction_, length);
+  return {totals_.loss, slope_};
+}
 
 void LocalObjective::advance(double length) {
   if (length != probed_) probe(length);

@@ -47,8 +47,11 @@ class LocalObjective final : public Objective {
   void pack(const Indices& wanted);
   Matrix gradient_on(const Design& design) const;
   void write_margins(const Design& design, View weights, Matrix& out) const;
-  Matrix round_trip(View v, const std::function<void(Range, MatrixMap)>& link) const;
-  Probe derive(const Matrix* direction, double length);
+  Design::RoundTrip round_trip(View v, const Design::Link& link) const;
+  void derive_rows(Range some, const Matrix* direction, double length, MatrixMap moved,
+                   Vector& sums);
+  void keep_sums(const Vector& sums, double length);
+  void derive(const Matrix* direction, double length);
 
   Design design_;
   Loss loss_;
@@ -61,7 +64,8 @@ class LocalObjective final : public Objective {
   Matrix scratch_;  // Residuals, until hessian_times writes its margins here.
   Loss::Totals totals_;
   Vector residual_sums_;
-  double probed_ = 0;
+  double probed_ = 0, slope_ = 0;
+  bool looked_ahead_ = false;  // Whether the first probe has been made already.
 };
 
 }  // namespace pyprep

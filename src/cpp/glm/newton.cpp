@@ -124,8 +124,8 @@ NewtonSummary minimize(Objective& objective, Stepper& stepper, const Penalty& pe
                         summary.gap <= std::max(options.gap_limit, 0.0);
       return stop(done ? Stop::kConverged : Stop::kIterationLimit);
     }
-    const LineSearch line = search_line(objective, step, weights, penalty, scale,
-                                        judge.longest_step(summary.excess), small);
+    const LineSearch line = search_line(objective, step, weights, penalty, objective.totals().loss,
+                                        scale, judge.longest_step(summary.excess), small);
     unfinished = line.unfinished;
     objective.advance(line.length);
     take(step, line.length, weights);

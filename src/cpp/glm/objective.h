@@ -90,6 +90,7 @@ class Objective {
   // No coordinates means all of them.
   virtual void set_direction(const Indices& coordinates, const Vector& values) = 0;
   // Sets a direction on all coordinates, and returns the gradient after a full step along it.
+  // That counts as a probe.
   virtual Matrix look_ahead(const Vector& values) = 0;
   virtual Matrix hessian_times(const Matrix& v) = 0;
   virtual void add_to_direction(double share, bool first) = 0;

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "base/types.h"
+#include "base/parallel.h"
 
 namespace pyprep {
 
@@ -95,5 +95,21 @@ struct CoordinatePenalty {
     return l1[c] * (std::abs(to) - std::abs(from)) + l2[c] * (to - from) * (to + from) / 2;
   }
 };
+
+// A smooth penalty alone curves the objective enough to leave no more gain than this at the given
+// gradient, however little the loss does. The intercepts have only the loss's curvature.
+inline double most_gain_left(const Penalty& penalty, const Matrix& gradient,
+                             const Vector& curvature) {
+  const double of_intercept = 1e-3 * curvature.minCoeff();
+  return sum_ranges(Partition(gradient.rows(), volume(gradient.cols()), 0, 8), [&](Range r) {
+    double sum = 0;
+    for (Index j = r.begin; j < r.end; ++j) {
+      const double square = gradient.row(j).squaredNorm();
+      const double own = j + 1 == gradient.rows() ? of_intercept : 0;
+      if (square > 0) sum += square / (2 * (penalty.l2[j] + own));
+    }
+    return sum;
+  });
+}
 
 }  // namespace pyprep

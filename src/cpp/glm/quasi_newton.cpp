@@ -79,7 +79,7 @@ void QuasiNewton::find_direction() {
     const Index i = slot(age);
     second[i] = -first[i] - (pulls[i] + overlaps_.col(i).head(count).dot(second)) / overlaps_(i, i);
   }
-  combine(step_.values, stride_ * stretch_ / unit_, preconditioned_, moves, stride_ * second);
+  combine(step_.values, stretch_ / unit_, preconditioned_, moves, second);
 }
 
 // Expects the step's change of gradient in scratch_, and its gain in gains_.
@@ -105,22 +105,26 @@ bool QuasiNewton::step() {
   const auto along = [&](Range r) { return flat(direction.middleRows(r.begin, r.size())); };
   const double slope =
       sum_ranges(rows_, [&](Range r) { return (flat(rows_of(gradient_, r)) * along(r)).sum(); });
-  if (!(-slope > tolerance_ * value_ / 4 && -slope < kInfinity)) return false;
+  const double least = (proving_ ? 1e-3 : 0.25) * tolerance_ * value_;
+  if (!(-slope > least && -slope < kInfinity)) return false;
   step_.slope = slope;
   step_.gain = -slope / 2;
 
-  // A dense table is read once for both the margins and the gradient after the full step. If the
-  // search ends near there, and the curvature changes little, the gradient lies on the same line.
-  const double drift = dense_ ? std::sqrt(-slope / objective_.total_curvature().sum()) : 0;
+  // A dense table is read once for both the margins and the gradient after the full step. Within
+  // `reach` of there the curvature changes little, and the gradient lies on the same line. Stopping
+  // short at the edge of that loses less than reading the table again would cost.
+  const Vector curvature = objective_.total_curvature();
+  const double drift = std::sqrt(-slope / curvature.sum()), loss = objective_.totals().loss;
   Matrix next = dense_ ? objective_.look_ahead(step_.values) : Matrix();
   if (!dense_) objective_.set_direction({}, step_.values);
-  const LineSearch line = search_line(objective_, step_, weights_, penalty_, value_, 64, false);
-  const double length = line.length, miss = std::abs(1 - length);
+  const LineSearch line =
+      search_line(objective_, step_, weights_, penalty_, loss, value_, 64, false);
+  const double reach = std::min(0.7, 0.2 / (line.length * drift));
+  const bool on_line = dense_ && line.length > 1 - reach;
+  const double length = on_line ? std::min(line.length, 1 + reach) : line.length;
   objective_.advance(length);
   if (length == 0) return false;
-  const bool on_line = dense_ && miss < 0.7 && length * miss * drift < 0.2;
-  interpolated_ = on_line;
-  if (steps() > 0) stride_ = std::clamp(stride_ * std::sqrt(length), 1.0, 2.5);
+  interpolated_ = on_line && length != 1;
   if (!on_line) next = objective_.gradient();
   for_ranges(rows_, [&](Range r) {
     auto weights = flat(rows_of(weights_, r)), gradient = flat(rows_of(gradient_, r));
@@ -131,20 +135,32 @@ bool QuasiNewton::step() {
     change = (on_line ? length : 1) * (flat(rows_of(next, r)) - gradient);
     gradient += change;
   });
-  value_ -= line.gain;
-  gains_.push_back(line.gain);
+  // The gradient is exact where it was taken, and the point reached is no worse.
+  most_left_ = most_gain_left(penalty_, next, curvature);
+  gains_.push_back(length == line.length
+                       ? line.gain
+                       : value_ - objective_.totals().loss - penalty_.value(weights_));
+  value_ -= gains_.back();
   remember(length);
   return stretch_ > 0;
 }
 
-double QuasiNewton::steps_left() const {
-  const Index window = std::max<Index>(1, steps() / 5);
-  if (steps() < 2 * window) return 8;
+double QuasiNewton::steps_left() {
+  if (steps() < 4) return 8;
+  const Index window = std::max<Index>(2, steps() / 5);
   const double recent = std::accumulate(gains_.end() - window, gains_.end(), 0.0);
   const double before = std::accumulate(gains_.end() - 2 * window, gains_.end() - window, 0.0);
   if (!(recent > 0)) return 0;
-  const double rate = std::min(recent / before, 0.8), left = recent * rate / (1 - rate);
-  return volume(window) * std::log(tolerance_ * value_ / left) / std::log(rate);
+  const double rate = std::min(recent / before, 0.8);
+  const auto steps_from = [&](double left) {
+    return volume(window) * std::log(tolerance_ * value_ / left) / std::log(rate);
+  };
+  const double to_optimum = steps_from(recent * rate / (1 - rate));
+  if (most_left_ < tolerance_ * value_) return 0;
+  if (to_optimum > 0) return to_optimum;
+  const double to_proof = steps_from(most_left_ / 4);
+  proving_ = dense_ && to_proof < 4;
+  return proving_ ? to_proof : 0;
 }
 
 }  // namespace pyprep

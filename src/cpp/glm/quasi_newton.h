@@ -1,8 +1,8 @@
 // Limited-memory BFGS (Liu and Nocedal, 1989), for a smooth penalty.
 //
 // Each Newton step starts its conjugate gradients afresh, on a model that is poor far from the
-// optimum. Without a factored Hessian, these steps get close in about half the passes. They cannot
-// tell how close, so Newton steps finish.
+// optimum. Without a factored Hessian, these steps get close in about half the passes. Newton steps
+// finish, unless the penalty alone proves that nothing is left.
 #pragma once
 
 #include "base/parallel.h"
@@ -26,8 +26,11 @@ class QuasiNewton {
 
   Index steps() const { return length(gains_); }
 
-  // How many more steps are needed, at the recent rate.
-  double steps_left() const;
+  // How many more steps are needed, at the recent rate. Those for a proof count if they are few.
+  double steps_left();
+
+  // A bound on what is left to gain.
+  double most_left() const { return most_left_; }
 
  private:
   void find_direction();
@@ -44,6 +47,8 @@ class QuasiNewton {
   const double unit_;  // Brings gradients within the range of float32.
   Matrix gradient_, scratch_, preconditioned_;
   bool interpolated_ = false;
+  bool proving_ = false;  // Whether only the proof is lacking.
+  double most_left_ = kInfinity;
   Step step_;
   std::vector<double> gains_;
 
@@ -51,7 +56,6 @@ class QuasiNewton {
   MatrixOf<float> moves_, changes_;
   Matrix overlaps_;     // Of move i and change j, if i is no newer.
   Vector slopes_;       // Of each move and the gradient.
-  double stride_ = 1;   // What the line search has tended to multiply steps by.
   double stretch_ = 1;  // Multiplies the preconditioner.
 };
 

@@ -63,6 +63,12 @@ class SmoothStepper final : public Stepper {
   }
 
   Step propose(const StepRequest& request) override {
+    if (quasi_newton_ && !costs_.outliers && quasi_newton_->most_left() <= request.allowed_excess) {
+      quasi_newton_.reset();
+      Step none{{}, Vector::Zero(request.weights.size()), 0, 0, /*conclusive=*/true};
+      objective_.set_direction({}, none.values);
+      return none;
+    }
     Matrix residual = quasi_newton_ ? quasi_newton_->release_gradient() : Matrix();
     quasi_newton_.reset();
     const bool penalized = residual.size() > 0;
@@ -75,15 +81,13 @@ class SmoothStepper final : public Stepper {
         l2[j] += request.damping.of(j, residual.row(j).lpNorm<Eigen::Infinity>());
       }
     });
-    const Vector curvature = objective_.total_curvature();
-    curvature_ = curvature.sum();
-    least_curvature_ = curvature.minCoeff();
-    preconditioner_.update(l2, request.penalty.variances, curvature, request.damping.active());
+    curvature_ = objective_.total_curvature();
+    preconditioner_.update(l2, request.penalty.variances, curvature_, request.damping.active());
     return solve(request, l2, std::move(residual));
   }
 
   void record(const Step& step, double length) override {
-    preconditioner_.record_drift(drift_of(step, length, curvature_, objective_.family));
+    preconditioner_.record_drift(drift_of(step, length, curvature_.sum(), objective_.family));
   }
 
   bool become_thorough() override { return preconditioner_.become_exact(); }
@@ -125,10 +129,10 @@ class SmoothStepper final : public Stepper {
       step.slope = -2 * step.gain;
       const double next_rho = preconditioner_.apply(residual, preconditioned);
       bound.update(share * rho / 2, next_rho);
-      step.conclusive = share == 0 ||
-                        accurate(request, step.gain, bound.left(), next_rho / first_rho, passes) ||
-                        (step.gain <= request.decisive_gain &&
-                         most_left(request.penalty, residual) <= request.allowed_excess);
+      step.conclusive =
+          share == 0 || accurate(request, step.gain, bound.left(), next_rho / first_rho, passes) ||
+          (step.gain <= request.decisive_gain &&
+           most_gain_left(request.penalty, residual, curvature_) <= request.allowed_excess);
       if (step.conclusive || passes == kMostIterations || preconditioner_.should_abandon(passes)) {
         const double goal = std::max(request.decisive_gain, 1e-20 * request.objective);
         preconditioner_.record_solve(passes, std::log10(std::max(step.gain / goal, 1.0)));
@@ -139,20 +143,6 @@ class SmoothStepper final : public Stepper {
       });
       rho = next_rho;
     }
-  }
-
-  // The penalty alone curves the objective enough to leave no more gain than this, however little
-  // the loss does. The intercepts have only the loss.
-  double most_left(const Penalty& penalty, const Matrix& residual) const {
-    return sum_ranges(rows_, [&](Range r) {
-      double sum = 0;
-      for (Index j = r.begin; j < r.end; ++j) {
-        const double square = residual.row(j).squaredNorm();
-        const double own = j + 1 == residual.rows() ? 1e-3 * least_curvature_ : 0;
-        if (square > 0) sum += square / (2 * (penalty.l2[j] + own));
-      }
-      return sum;
-    });
   }
 
   // `reduction` is that of the squared residual. Far from the optimum a rough step does as well as
@@ -182,8 +172,8 @@ class SmoothStepper final : public Stepper {
   const Partition rows_;  // Of the weights.
   Preconditioner preconditioner_;
   std::optional<QuasiNewton> quasi_newton_;
-  bool approached_ = false;                     // Whether it has done what it can.
-  double curvature_ = 0, least_curvature_ = 0;  // Summed over the outputs, and the least of them.
+  bool approached_ = false;  // Whether it has done what it can.
+  Vector curvature_;         // By output.
 };
 
 }  // namespace
