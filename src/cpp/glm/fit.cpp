@@ -140,14 +140,18 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
   Moments bulk = moments;
   const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, bulk);
   const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
+  Moments own = column_moments(small, loss.weights, Missing::kRefuse);
+  // The constant column that parted the rows is not one of X. The intercept takes over its part.
+  Vector means = Vector::Zero(x.rows);
+  for (Index j = 0; options.centers() && j < x.rows; ++j) means[j] = own[j].mean;
   const auto widen = [&](const Matrix& models) {
     const Matrix by_row = cholesky.solve_factor(models.leftCols(x.rows).transpose());
     Matrix wide = allocate(models.rows(), x.cols + 1, "the coefficient path");
     wide.leftCols(x.cols) = design.transposed_times(view(by_row)).transpose();
-    wide.rightCols(1) = models.rightCols(1) - wide.leftCols(x.cols) * design.map().shift.matrix();
+    wide.rightCols(1) = models.rightCols(1) + models.leftCols(x.rows) * means -
+                        wide.leftCols(x.cols) * design.map().shift.matrix();
     return wide;
   };
-  Moments own = column_moments(small, loss.weights, Missing::kRefuse);
   if (outliers) describe_bulk(small, own);
   return fit_reduced(options, widen, [&](const FitOptions& inner) {
     return fit_directly(small, own, loss, inner, outliers);
