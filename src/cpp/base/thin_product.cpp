@@ -16,7 +16,7 @@ constexpr Index kShortRow = 256, kAhead = 2048;
 // of these two, which read Count lines from start to end.
 template <int Count, int kCols, class T, class Real>
 PYPREP_FLATTEN void add_dots(const Strided<double>& c, const Strided<const T>& a,
-                             const Strided<const Real>& b) {
+                             const Strided<const Real>& b, bool fresh = true) {
   constexpr int kStep = kWidth<Real>, kLine = 64 / sizeof(T);
   Packet<Real> sums[Count][kCols] = {};
   Index j = 0;
@@ -27,6 +27,7 @@ PYPREP_FLATTEN void add_dots(const Strided<double>& c, const Strided<const T>& a
       const Packet<Real> left = simd::load_as<Real>(a.row(i) + j);
       unroll<kCols>([&](auto k) { sums[i][k] = simd::pmadd(left, right[k], sums[i][k]); });
     });
+    if (!fresh) continue;
     if (a.row_stride <= kShortRow) {
       unroll<Count * kStep / kLine>(
           [&](auto u) { simd::prefetch(a.data + kAhead + j * Count + kLine * u); });
@@ -39,32 +40,6 @@ PYPREP_FLATTEN void add_dots(const Strided<double>& c, const Strided<const T>& a
       Real sum = simd::predux(sums[i][k]);
       for (Index rest = j; rest < a.cols; ++rest) sum += a.row(i)[rest] * b.col(k)[rest];
       c(i, k) += sum;
-    });
-  });
-}
-
-// c += a b, where the rows of a and the few columns of b are contiguous.
-template <class T>
-void multiply_along_rows(Strided<double> c, Strided<const T> a, Strided<const T> b) {
-  const auto add = [&](auto count, Range rows, Range cols, Range inner) {
-    constexpr int kCols = decltype(count)::value;
-    constexpr int kRows = simd::kRegisters / (kCols < 4 ? 4 : 8);
-    const auto right = b.block(inner, cols);
-    for (; rows.size() >= kRows; rows.begin += kRows) {
-      add_dots<kRows, kCols>(c.block(rows, cols), a.block(rows, inner), right);
-    }
-    for (; rows.size() > 0; ++rows.begin) {
-      add_dots<1, kCols>(c.block(rows, cols), a.block(rows, inner), right);
-    }
-  };
-  Range{0, a.cols}.in_steps(512 * kWidth<T>, [&](Range inner) {  // Keeps float32 sums short.
-    Range{0, c.rows}.in_steps(8, [&](Range rows) {
-      Range{0, c.cols}.in_steps(4, [&](Range cols) {
-        unroll<4>([&](auto last) {
-          constexpr int kCols = decltype(last)::value + 1;
-          if (cols.size() == kCols) add(std::integral_constant<int, kCols>{}, rows, cols, inner);
-        });
-      });
     });
   });
 }
@@ -164,14 +139,46 @@ void multiply_narrow(Strided<double> c, Strided<const T> a, Strided<const T> b) 
 }  // namespace
 
 template <class T>
+void multiply_along_rows(Strided<double> c, Strided<const T> a, Strided<const T> b, bool fresh) {
+  const auto add = [&](auto count, Range rows, Range cols, Range inner) {
+    constexpr int kCols = decltype(count)::value;
+    constexpr int kRows = simd::kRegisters / (kCols < 4 ? 4 : 8);
+    const auto right = b.block(inner, cols);
+    for (; rows.size() >= kRows; rows.begin += kRows) {
+      add_dots<kRows, kCols>(c.block(rows, cols), a.block(rows, inner), right, fresh);
+    }
+    for (; kCols < kRows && rows.size() >= kCols; rows.begin += kCols) {
+      add_dots<kCols, kCols>(c.block(rows, cols), a.block(rows, inner), right, fresh);
+    }
+    for (; rows.size() > 0; ++rows.begin) {
+      add_dots<1, kCols>(c.block(rows, cols), a.block(rows, inner), right, fresh);
+    }
+  };
+  Range{0, a.cols}.in_steps(512 * kWidth<T>, [&](Range inner) {  // Keeps float32 sums short.
+    Range{0, c.rows}.in_steps(8, [&](Range rows) {
+      Range{0, c.cols}.in_steps(4, [&](Range cols) {
+        unroll<4>([&](auto last) {
+          constexpr int kCols = decltype(last)::value + 1;
+          if (cols.size() == kCols) add(std::integral_constant<int, kCols>{}, rows, cols, inner);
+        });
+      });
+    });
+  });
+}
+
+template void multiply_along_rows(Strided<double>, Strided<const float>, Strided<const float>,
+                                  bool);
+template void multiply_along_rows(Strided<double>, View, View, bool);
+
+template <class T>
 bool multiply_if_thin(Strided<double> c, Strided<const T> a, Strided<const T> b) {
   if (a.col_stride == 1 && runs_along_line<T>(c.cols, a.cols) &&
       (b.row_stride == 1 || c.rows >= 256)) {
     if (b.row_stride == 1) {
-      multiply_along_rows(c, a, b);
+      multiply_along_rows(c, a, b, /*fresh=*/true);
     } else {
       const MatrixOf<T> columns = b.col_range({0, c.cols}).transposed().eigen();
-      multiply_along_rows(c, a, view(columns).transposed());
+      multiply_along_rows(c, a, view(columns).transposed(), /*fresh=*/true);
     }
     return true;
   }

@@ -9,4 +9,9 @@ namespace pyprep {
 template <class T>
 bool multiply_if_thin(Strided<double> c, Strided<const T> a, Strided<const T> b);
 
+// c += a b on one thread, where the rows of a and the few columns of b are contiguous.
+// `fresh` says that a may not be in cache.
+template <class T>
+void multiply_along_rows(Strided<double> c, Strided<const T> a, Strided<const T> b, bool fresh);
+
 }  // namespace pyprep

@@ -87,11 +87,22 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
   return path;
 }
 
+// A small table is read so often that it pays to convert and map it once.
+Design copied_if_small(Design design, Index outputs) {
+  const Table& x = design.table();
+  if (x.sparse() || x.rows < x.cols) return design;
+  if (x.entries() > (design.reads_in_place(outputs) ? 1 << 16 : 1 << 19)) return design;
+  Indices all(x.cols);
+  std::iota(all.begin(), all.end(), 0);
+  return design.dense_copy(all);
+}
+
 Path fit_directly(const Table& x, const Moments& moments, const Loss& loss,
                   const FitOptions& options, bool outliers) {
   const Coordinates coordinates(moments, options);
-  LocalObjective objective(Design::standardized(x, moments, options.centers(), coordinates.scale()),
-                           loss, options.fit_intercept, outliers);
+  Design design = Design::standardized(x, moments, options.centers(), coordinates.scale());
+  LocalObjective objective(copied_if_small(std::move(design), loss.outputs), loss,
+                           options.fit_intercept, outliers);
   const Vector intercepts = loss.null_intercepts(loss.target_summary(x.rows));
   Matrix start = options.start.transpose();
   if (start.size() == 0) start = dual_start(x, moments, loss, intercepts, options);

@@ -58,6 +58,12 @@ Eigen::ArrayXf squared_row_lengths(const Table& x, const ColumnMap& given) {
   return lengths;
 }
 
+// A function of its own, so that the loop is vectorised.
+template <class T, class Value>
+PYPREP_FLATTEN void fill(T* PYPREP_RESTRICT out, Range rows, Value value) {
+  for (Index i = 0; i < rows.size(); ++i) out[i] = value(rows.begin + i);
+}
+
 }  // namespace
 
 // The rows drawn, and for each the inverse of its chance. Empty lists mean every row.
@@ -140,7 +146,7 @@ Matrix HessianBuilder::scatter_by_columns(Index count, const Slots& slots, Facto
   return scatter_matrix<T>(count, length(slots.columns), false, [&](Range some, Strided<T> out) {
     MatrixOf<T> factors(used.end, some.size());
     for (Index k = used.begin; k < used.end; ++k) {
-      for (Index i = 0; i < some.size(); ++i) factors(k, i) = factor(some.begin + i, 1, k);
+      fill(&factors(k, 0), some, [=](Index i) { return factor(i, 1, k); });
     }
     for (Index c = 0; c < out.cols; ++c) {
       if (const Index j = slots.columns[c]; j < 0) {
@@ -211,7 +217,11 @@ Matrix HessianBuilder::assemble(const Loss& loss, const Matrix& state, const Slo
     return narrow(std::sqrt(boost * loss.curvature(i, k, state) / unit));
   };
   Matrix h;
-  if (outputs.size() == 1) {
+  if (loss.outputs == 1) {
+    h = scatter<T>(sample, slots, [=, curvature = state.data()](Index i, double boost, Index) {
+      return narrow(std::sqrt(boost * curvature[i] / unit));
+    });
+  } else if (outputs.size() == 1) {
     h = scatter<T>(sample, slots, within);
   } else {
     // Between two classes a row's Hessian is -p p'. Within one, p - p^2 would cancel, so those

@@ -15,30 +15,6 @@ namespace {
 
 constexpr const char* kPurpose = "the margins of each row and class";
 
-Design packed_dense(const Design& design, const Indices& features) {
-  const Table& x = design.table();
-  ColumnMap map = design.map().select(features);
-  const Table chosen = x.select(features);
-  Matrix columns = allocate(chosen.cols, x.rows, "the working set");
-  // A few rows at a time, so that each cache line of a row-major X is fetched once.
-  const Index step = x.row_major() ? 64 : 4096;
-  for_ranges(Partition(x.rows, 2 * volume(chosen.cols), 0, 64), [&](Range task) {
-    task.in_steps(step, [&](Range rows) {
-      copy_block(chosen, map, rows, {0, chosen.cols}, target(columns).transposed().row_range(rows));
-    });
-  });
-  return Design(Table::owning(std::move(columns), /*transposed=*/true));
-}
-
-// A small table is read so often that it pays to convert and map it once.
-Design packed_if_small(Design design) {
-  const Table& x = design.table();
-  if (x.sparse() || x.rows < x.cols || x.entries() > 1 << 16) return design;
-  Indices all(x.cols);
-  std::iota(all.begin(), all.end(), 0);
-  return packed_dense(design, all);
-}
-
 Matrix with_last_row(Matrix top, const Vector& last) {
   top.conservativeResize(top.rows() + 1, last.size());
   top.bottomRows(1) = last.transpose();
@@ -52,7 +28,7 @@ LocalObjective::Packed::Packed(Design packed, Indices listed, double intercept)
 
 LocalObjective::LocalObjective(Design design, const Loss& loss, double intercept, bool outliers)
     : Objective(design.rows(), design.cols(), loss.outputs, loss.family),
-      design_(packed_if_small(std::move(design))),
+      design_(std::move(design)),
       loss_(loss),
       intercept_(intercept),
       outliers_(outliers),
@@ -171,7 +147,7 @@ Slots LocalObjective::slots_of(const Indices& coordinates) const {
 
 void LocalObjective::pack(const Indices& wanted) {
   if (!design_.table().sparse()) {
-    packed_ = std::make_unique<Packed>(packed_dense(design_, wanted), wanted, intercept_);
+    packed_ = std::make_unique<Packed>(design_.dense_copy(wanted), wanted, intercept_);
     return;
   }
   Table columns =

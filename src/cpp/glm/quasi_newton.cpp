@@ -136,7 +136,7 @@ bool QuasiNewton::step() {
     gradient += change;
   });
   // The gradient is exact where it was taken, and the point reached is no worse.
-  most_left_ = most_gain_left(penalty_, next, curvature);
+  if (line.gain < 1e3 * tolerance_ * value_) most_left_ = most_gain_left(penalty_, next, curvature);
   gains_.push_back(length == line.length
                        ? line.gain
                        : value_ - objective_.totals().loss - penalty_.value(weights_));

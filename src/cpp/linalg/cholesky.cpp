@@ -69,7 +69,14 @@ double Cholesky::log_determinant() const {
 
 Matrix Cholesky::factor() const {
   const Vector unscale = (scale_ > 0).select(1 / scale_, 0);
-  return Matrix(upper_.triangularView<Eigen::Upper>()) * unscale.asDiagonal();
+  const Index size = upper_.rows();
+  Matrix factor = allocate(size, size, "a Cholesky factor");
+  for (Index i = 0; i < size; ++i) {
+    factor.row(i).head(i).setZero();
+    factor.row(i).tail(size - i) =
+        upper_.row(i).tail(size - i).cwiseProduct(unscale.tail(size - i).transpose());
+  }
+  return factor;
 }
 
 Vector Cholesky::solve(const Vector& b) const {

@@ -65,6 +65,26 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
   return a;
 }
 
+Design Design::dense_copy(const Indices& columns) const {
+  const ColumnMap map = map_.select(columns);
+  const Table chosen = x_.select(columns);
+  Matrix copy = allocate(chosen.cols, rows(), "a copy of some columns");
+  // A few rows at a time, so that each cache line of a row-major X is fetched once.
+  const Index step = x_.row_major() ? 64 : 4096;
+  for_ranges(Partition(rows(), 2 * volume(chosen.cols), 0, 64), [&](Range task) {
+    task.in_steps(step, [&](Range some) {
+      copy_block(chosen, map, some, {0, chosen.cols}, target(copy).transposed().row_range(some));
+    });
+  });
+  return Design(Table::owning(std::move(copy), /*transposed=*/true));
+}
+
+bool Design::reads_in_place(Index k) const {
+  const Range all_rows{0, rows()}, all_cols{0, cols()};
+  if (reads_float32(k)) return borrow_block<float>(x_, all_rows, all_cols).data;
+  return (implicit_ || map_.empty()) && borrow_block<double>(x_, all_rows, all_cols).data;
+}
+
 template <class T>
 Design::Factor<T> Design::right_factor(View v) const {
   const Index line = x_.row_major() ? cols() : 0;
@@ -284,7 +304,7 @@ Design::RoundTrip Design::round_trip(View v, Index sum_count, const Link& link,
   const Factor<T> factor = right_factor<T>(v);
   const Index back_rows = send_back ? p : 0;
   const Partition parts(rows(), round_trip_cost(k) / volume(rows()),
-                        volume(back_rows, k) + volume(sum_count), step);
+                        volume(back_rows, k) + volume(sum_count), std::min<Index>(step, 32));
   const auto run = [&](auto source, Range task) {
     using S = decltype(source);
     RoundTrip part{Matrix::Zero(back_rows, k), Vector::Zero(sum_count), Vector::Zero(k)};

@@ -22,6 +22,12 @@ class Design {
   // Lets gram draw on the table's own summary, which must outlive the design.
   void use_summary(const Moments& moments, const KnownProducts& known);
 
+  // Some columns of a dense design without weights, mapped once into a table by columns.
+  Design dense_copy(const Indices& columns) const;
+
+  // Whether products read a dense table where it lies, without converting or mapping it.
+  bool reads_in_place(Index k) const;
+
   Index rows() const { return x_.rows; }
   Index cols() const { return x_.cols; }
   const Table& table() const { return x_; }

@@ -387,10 +387,13 @@ Moments column_moments(const Table& x, const double* weights, Missing missing) {
 }
 
 Indices nonzero_columns(const Moments& moments) {
-  Indices columns;
+  Indices columns(moments.size());
+  Index count = 0;
   for (Index j = 0; j < length(moments); ++j) {
-    if (moments[j].mean != 0 || moments[j].deviation != 0) columns.push_back(j);
+    columns[count] = j;
+    count += std::abs(moments[j].mean) + moments[j].deviation != 0;
   }
+  columns.resize(count);
   return columns;
 }
 

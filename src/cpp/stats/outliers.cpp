@@ -9,7 +9,7 @@
 namespace pyprep {
 namespace {
 
-constexpr Index kSampleRows = 31;
+constexpr Index kSampleRows = 31, kLeastValues = 5;
 constexpr double kExtreme = 500;  // Typical deviations from the median.
 
 double median(std::vector<double>& values) {
@@ -40,7 +40,7 @@ bool describe_minority(double code, ColumnMoments& m) {
 
 // `values` is the sample, without the `zeros` that a sparse column does not store.
 bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
-  if (length(values) < 5) return false;
+  if (length(values) < kLeastValues) return false;
   // A quick test first: beside such extremes, most of the sample is huddled together.
   Index close = zeros;
   for (Index i = 1; i < length(values); ++i) {
@@ -48,12 +48,16 @@ bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
   }
   if (8 * close < length(values)) return false;
   const bool mostly_stored = zeros < length(values);
+  const auto tiny = [&](double value) {
+    return kExtreme * std::abs(value) < std::max(m.max, -m.min);
+  };
+  if (!mostly_stored && std::none_of(values.begin(), values.end(), tiny)) return false;
   if (mostly_stored) values.resize(length(values) + zeros);
   const double center = mostly_stored ? median(values) : 0;
   if (describe_minority(center, m)) return true;
   // A column that is mostly one value is judged by the others.
   values.erase(std::remove(values.begin(), values.end(), center), values.end());
-  if (length(values) < 5) return false;
+  if (length(values) < kLeastValues) return false;
   for (double& value : values) value = std::abs(value - center);
   const double typical = median(values);
   if (std::max(m.max - center, center - m.min) <= kExtreme * typical) return false;
@@ -63,21 +67,32 @@ bool describe(std::vector<double>& values, Index zeros, ColumnMoments& m) {
   return true;
 }
 
-// What some rows of a sparse table store in some of its columns, a column after another.
+// About what `count` rows would hold of one column of a CSC table.
+void sample_column(const Table& x, Index column, Index count, std::vector<double>& sample) {
+  x.compressed.visit([&](auto values, auto, auto starts) {
+    const Index stored = starts[column + 1] - starts[column];
+    const Index share = stored * count / x.rows;
+    if (share < kLeastValues) return;
+    for (const Index e : stratified_rows(stored, share)) {
+      sample.push_back(values[starts[column] + e]);
+    }
+  });
+}
+
+// What some rows of a CSR table store in some of its columns, a column after another.
 struct SampledEntries {
   Indices starts;  // For all the columns.
   std::vector<double> values;
 };
 
 SampledEntries sample_entries(const Table& x, const Indices& rows, const Indices& columns) {
-  const bool csr = x.storage == Storage::kCsr;
-  std::vector<char> wanted(x.compressed.line_length);
-  for (const Index i : csr ? columns : rows) wanted[i] = true;
+  std::vector<char> wanted(x.cols);
+  for (const Index j : columns) wanted[j] = true;
   std::vector<std::pair<Index, double>> entries;  // Column and value.
   x.compressed.visit([&](auto values, auto indices, auto starts) {
-    for (const Index line : csr ? rows : columns) {
-      for (Index e = starts[line]; e < starts[line + 1]; ++e) {
-        if (wanted[indices[e]]) entries.emplace_back(csr ? indices[e] : line, values[e]);
+    for (const Index i : rows) {
+      for (Index e = starts[i]; e < starts[i + 1]; ++e) {
+        if (wanted[indices[e]]) entries.emplace_back(indices[e], values[e]);
       }
     }
   });
@@ -104,7 +119,8 @@ bool describe_bulk(const Table& x, Moments& moments) {
   const Index count = std::min(x.rows, x.sparse() ? 8 * kSampleRows : kSampleRows);
   const Indices rows = stratified_rows(x.rows, count);
 
-  const SampledEntries stored = x.sparse() ? sample_entries(x, rows, suspects) : SampledEntries();
+  const bool csr = x.storage == Storage::kCsr;
+  const SampledEntries stored = csr ? sample_entries(x, rows, suspects) : SampledEntries();
   const Index found =
       sum_ranges(Partition(length(suspects), x.sparse() ? 10 : 400), [&](Range some) {
         const Indices columns(suspects.begin() + some.begin, suspects.begin() + some.end);
@@ -115,7 +131,8 @@ bool describe_bulk(const Table& x, Moments& moments) {
         for (Index c = 0; c < some.size(); ++c) {
           values.resize(sample.rows());
           for (Index i = 0; i < sample.rows(); ++i) values[i] = sample(i, c);
-          if (x.sparse()) {
+          if (x.storage == Storage::kCsc) sample_column(x, columns[c], count, values);
+          if (csr) {
             const auto first = stored.values.begin();
             values.assign(first + stored.starts[columns[c]], first + stored.starts[columns[c] + 1]);
           }

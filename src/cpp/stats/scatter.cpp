@@ -3,6 +3,7 @@
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
+#include "base/thin_product.h"
 
 namespace pyprep {
 namespace {
@@ -37,14 +38,12 @@ class Stage {
 
   // For rows so short that packing them would not pay.
   void add_products(Matrix& sum, Strided<const T> filled) const {
-    if (filled.row_stride == 1) {  // Too narrow even for the register kernel.
-      using Column = Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, 1>>;
-      for (Index i = 0; i < width_; ++i) {
-        for (Index j = i; j < width_; ++j) {
-          sum(i, j) += Column(filled.col(i), filled.rows).dot(Column(filled.col(j), filled.rows));
-        }
-      }
-      return;
+    if (filled.row_stride == 1) {
+      return Range{0, width_}.in_steps(4, [&](Range cols) {
+        const Range above{0, cols.end};
+        multiply_along_rows(target(sum).block(above, cols), filled.col_range(above).transposed(),
+                            filled.col_range(cols), /*fresh=*/false);
+      });
     }
     // The right operand keeps its zero padding, which saves packing it.
     multiply_add(target(sum), filled.transposed(), block_.row_range({0, filled.rows}).read_only(),
@@ -64,8 +63,11 @@ Scatter sum_rows(Index count, Index width, bool row_major, const RowSource<T>& s
   using Packed = PackedRows<T, kArithmetic>;
   const auto zero_sums = [&] { return Array(Array::Zero(with_sums ? width : 0)); };
   if (count == 0) return {Matrix::Zero(width, width), zero_sums()};
-  const bool narrow = kArithmetic == Arithmetic::kFloat && width <= (row_major ? 48 : 8);
-  const Index staged = std::min<Index>(count, !row_major ? 256 : narrow ? 128 : 32);
+  const bool narrow = kArithmetic == Arithmetic::kFloat && width <= 48;
+  const Index column_bytes = width <= 8 ? 4096 : 2048;
+  const Index staged = std::min<Index>(count, row_major ? (narrow ? 128 : 32)
+                                              : narrow  ? column_bytes / sizeof(T)
+                                                        : 256);
   const auto pack = [&](const Stage<T>& stage, Range rows, Index first, Packed& out, Array& sums) {
     rows.in_steps(staged,
                   [&](Range some) { out.set(some.begin - first, stage.fill(source, some, sums)); });
