@@ -23,7 +23,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs signals and fo
 
 
 def threaded_job():
-    """Uses both the pool and LAPACK."""
+    """Uses the pool, in products and in the eigensolver."""
     X, y = problem(2000, 260, 2)
     return outputs(estimators()["Pipeline"].fit(X, y), X)
 

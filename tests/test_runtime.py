@@ -1,6 +1,5 @@
 """Thread counts, thread limits and instruction sets."""
 
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import joblib
@@ -26,7 +25,7 @@ from pyprep import _memory, _runtime, linalg
 PROBLEMS = {
     "tall": lambda: problem(30_000, 20, 2),
     "multinomial": lambda: problem(6000, 40, 5),
-    "lapack": lambda: problem(1200, 260, 2),
+    "eigensolver": lambda: problem(1200, 260, 2),
     "wide": lambda: problem(150, 2500, 3),
     "sparse": lambda: problem(8000, 400, 3, density=0.08),
 }
@@ -113,53 +112,11 @@ def test_joblib_workers_share_the_cores():
         assert started < limit == share
 
 
-def blas_threads():
-    return [
-        each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"
-    ]
-
-
-def test_blas_limit_is_restored_after_overlapping_calls():
-    matrix = linalg.covariance(PROBLEMS["lapack"]()[0])
-    with threadpool_limits(3, user_api="blas"), ThreadPoolExecutor(4) as pool:
-        before = blas_threads()
+def test_overlapping_eigendecompositions_agree():
+    matrix = linalg.covariance(PROBLEMS["eigensolver"]()[0])
+    with ThreadPoolExecutor(4) as pool:
         values = [pair[0] for pair in pool.map(linalg.eigh, [matrix] * 12)]
-        assert blas_threads() == before
     assert (np.array(values) == values[0]).all()
-
-
-def test_blas_is_held_until_the_last_thread_leaves():
-    hold = _runtime.BlasHold()
-    first, second = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-    with threadpool_limits(3, user_api="blas"), first, second:
-        before = blas_threads()
-        for thread, enters in (first, True), (second, True), (first, False):
-            thread.submit(hold, enters).result()
-            assert set(blas_threads()) <= {1}
-        second.submit(hold, False).result()
-        assert blas_threads() == before
-
-
-@pytest.mark.parametrize("entering", [True, False])
-def test_blas_limit_is_restored_after_ctrl_c(entering):
-    matrix = linalg.covariance(PROBLEMS["lapack"]()[0])
-
-    def interrupt(frame, event, _):
-        """Python raises a pending signal in the first code that it runs."""
-        holding = frame.f_code is _runtime.BlasHold.__call__.__code__
-        moment = "return" if entering else "call"
-        if holding and event == moment and frame.f_locals["hold"] == entering:
-            raise KeyboardInterrupt
-
-    with threadpool_limits(3, user_api="blas"):
-        before = blas_threads()
-        sys.setprofile(interrupt)
-        try:
-            with pytest.raises(KeyboardInterrupt):
-                linalg.eigh(matrix)
-        finally:
-            sys.setprofile(None)
-        assert blas_threads() == before
 
 
 def predictions():

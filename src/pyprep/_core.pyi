@@ -11,16 +11,7 @@ _Path = tuple[Array, list[tuple[str, int, float, float]], float]
 eigen_version: str
 compiler: str
 
-def connect(
-    *,
-    main_thread: int,
-    available_memory: Callable[[], float],
-    hold_blas: Callable[[bool], None],
-    dstedc: object,
-    dstemr: object,
-    dlaed4: object,
-    lapack_int64: bool,
-) -> None: ...
+def connect(*, main_thread: int, available_memory: Callable[[], float]) -> None: ...
 def thread_count() -> int: ...
 def set_thread_count(count: int) -> None: ...
 def enter_worker(serial: bool, cancelled: Callable[[], bool] | None) -> None: ...

@@ -1,4 +1,4 @@
-"""Loads the compiled core, and connects it to threads, memory and LAPACK."""
+"""Loads the compiled core, and connects it to threads and memory."""
 
 import importlib
 import importlib.util
@@ -12,10 +12,8 @@ import numpy as np
 import scipy
 import sklearn
 import threadpoolctl
-from scipy.linalg import cython_lapack
 
 from pyprep import _cpu
-from pyprep._blas import BlasHold
 from pyprep._memory import available_bytes
 from pyprep._version import __version__
 
@@ -82,31 +80,11 @@ class _PoolController(threadpoolctl.LibController):
 
 
 def _connect() -> None:
-    global _blas_hold
-    _blas_hold.restore()  # In a forked child, the threads that held it are gone.
-    _blas_hold = BlasHold()
-    routines = cython_lapack.__pyx_capi__
     core.connect(
-        main_thread=threading.main_thread().ident or 0,
-        available_memory=available_bytes,
-        hold_blas=_blas_hold,
-        dstedc=routines["dstedc"],
-        dstemr=routines["dstemr"],
-        dlaed4=routines["dlaed4"],
-        lapack_int64=_lapack_is_64_bit(repr(routines["dstedc"])),
+        main_thread=threading.main_thread().ident or 0, available_memory=available_bytes
     )
 
 
-def _lapack_is_64_bit(signature: str) -> bool:
-    if ", int *," in signature:
-        return False
-    if "int64" in signature:
-        return True
-    lapack = scipy.show_config(mode="dicts")["Build Dependencies"]["blas"]
-    return bool(lapack["cython blas ilp64"])
-
-
-_blas_hold = BlasHold()
 _connect()
 core.set_thread_count(_default_threads())
 threadpoolctl.register(_PoolController)

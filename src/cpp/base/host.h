@@ -12,7 +12,6 @@ namespace pyprep {
 struct Host {
   void (*check_interrupt)() = nullptr;     // Throws to abandon the call under way.
   double (*available_memory)() = nullptr;  // Bytes that may still be allocated.
-  void (*hold_blas)(bool hold) = nullptr;  // Pins BLAS to one thread, or lets it go.
 };
 
 Host& host();

@@ -3,7 +3,6 @@
 #include "base/parallel.h"
 #include "bindings/arrays.h"
 #include "bindings/gil.h"
-#include "linalg/lapack.h"
 
 namespace pyprep::bindings {
 namespace {
@@ -11,7 +10,7 @@ namespace {
 using namespace py::literals;
 
 // Never released, since the interpreter may be gone before static destructors run.
-py::handle available_memory, hold_blas;
+py::handle available_memory;
 unsigned long main_thread = 0;
 
 // Set on a Python thread that works for another, which may call the work off.
@@ -35,28 +34,14 @@ void check_signals() {
   });
 }
 
-void connect(unsigned long thread, py::function memory, py::function blas,
-             const py::capsule& dstedc, const py::capsule& dstemr, const py::capsule& dlaed4,
-             bool int64) {
+void connect(unsigned long thread, py::function memory) {
   main_thread = thread;
   available_memory = memory.release();
-  hold_blas = blas.release();
-  lapack() = {dstedc.get_pointer(), dstemr.get_pointer(), dlaed4.get_pointer(), int64};
   host().check_interrupt = check_signals;
   host().available_memory = [] {
     double bytes = 0;
     with_gil([&] { bytes = available_memory().cast<double>(); });
     return bytes;
-  };
-  host().hold_blas = [](bool hold) {
-    with_gil([&] {
-      try {
-        hold_blas(hold);
-      } catch (const py::error_already_set&) {  // A Ctrl-C from inside LAPACK is raised here.
-        hold_blas(false);
-        throw;
-      }
-    });
   };
 }
 
@@ -66,8 +51,7 @@ void bind_runtime(py::module_& m) {
   m.attr("eigen_version") =
       py::str("{}.{}.{}").format(EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION);
   m.attr("compiler") = PYPREP_COMPILER;
-  m.def("connect", &connect, py::kw_only(), "main_thread"_a, "available_memory"_a, "hold_blas"_a,
-        "dstedc"_a, "dstemr"_a, "dlaed4"_a, "lapack_int64"_a);
+  m.def("connect", &connect, py::kw_only(), "main_thread"_a, "available_memory"_a);
   m.def("thread_count", &thread_count);
   m.def("set_thread_count", &set_thread_count, "count"_a);
   m.def("enter_worker", &enter_worker, "serial"_a, "cancelled"_a);

@@ -167,7 +167,7 @@ class Levels {
 
 GramSpectrum direct_spectrum(const GramProblem& problem, Index k, double fraction, bool rough) {
   const Index size = problem.size();
-  require_memory(size, size, 6 * k <= size ? 2 : 5, "a matrix of cross-products");
+  require_memory(size, size, 6 * k <= size ? 4 : 5, "a matrix of cross-products");
   auto spectrum = Levels(problem, rough).solve(k, fraction);
   return spectrum ? std::move(*spectrum) : direct_spectrum(problem, k, fraction, false);
 }

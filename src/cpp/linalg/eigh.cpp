@@ -7,7 +7,6 @@
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
-#include "linalg/lapack.h"
 #include "linalg/tridiagonal.h"
 #include "linalg/tridiagonal_eigh.h"
 #include "stats/moments.h"
@@ -41,15 +40,8 @@ Eigenpairs large_eigh(Matrix a, Index k, double enough) {
   const double unit = inverse_unit(flat(a).abs().maxCoeff());
   a *= unit;
   const Tridiagonal t(std::move(a));
-  Vector values;
-  Matrix rows(few_pairs(size, k) ? k : 0, size);
-  // MRRR can fail, or lose orthogonality, in a tight cluster. Divide and conquer does not.
-  if (!few_pairs(size, k) ||
-      !largest_tridiagonal_pairs(t.diagonal(), t.off_diagonal(), values, rows) ||
-      !gram(view(rows).transposed()).isIdentity(1e-12)) {
-    values = t.diagonal();
-    rows = tridiagonal_eigh(values, t.off_diagonal());
-  }
+  Vector values = t.diagonal();
+  Matrix rows = tridiagonal_eigh(values, t.off_diagonal(), k);
   Indices order = largest_first(values, k);
   order.resize(k = count_to_exceed(values(order) / unit, enough));
   Matrix chosen = allocate(k, size, "eigenvectors");
@@ -82,9 +74,9 @@ void Eigenpairs::append(Eigenpairs more, Index count) {
 Eigenpairs eigh(Matrix a, Index k, double enough) {
   const Index size = a.rows();
   if (k == 0) return {Vector(), Matrix(size, 0)};
-  require_memory(size, size, few_pairs(size, k) ? 0.5 : 3, "an eigendecomposition");
+  require_memory(size, size, few_pairs(size, k) ? 2 : 3, "an eigendecomposition");
   check_interrupt();
-  if (size > kLargestForEigen && lapack().dstedc) return large_eigh(std::move(a), k, enough);
+  if (size > kLargestForEigen) return large_eigh(std::move(a), k, enough);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
   require_convergence(solver.info() == Eigen::Success);

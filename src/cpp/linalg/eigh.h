@@ -15,7 +15,7 @@ struct Eigenpairs {
   void append(Eigenpairs more, Index count);
 };
 
-// The k largest eigenpairs of a finite symmetric matrix. Without LAPACK, Eigen does all sizes.
+// The k largest eigenpairs of a finite symmetric matrix.
 // It returns fewer if the sum of their eigenvalues already exceeds `enough`.
 Eigenpairs eigh(Matrix a, Index k, double enough = kInfinity);
 

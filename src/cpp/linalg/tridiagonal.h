@@ -1,7 +1,4 @@
 // Householder reduction of a symmetric matrix to tridiagonal form, a = Q T Q'.
-//
-// This and the product with Q are three quarters of an eigendecomposition. They are done here, and
-// not by LAPACK, so that they run on the pool and can be interrupted.
 #pragma once
 
 #include "base/types.h"

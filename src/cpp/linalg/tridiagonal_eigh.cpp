@@ -1,61 +1,39 @@
-// Cuppen (1981), with the eigenvectors of Gu and Eisenstat (1995). LAPACK solves the small pieces
-// and finds each root; the merges, which hold nearly all the work, are parallel products here.
+// Divide and conquer (Cuppen, 1981). Eigen solves the smallest pieces; the merges, which hold
+// nearly all the work, are parallel products.
 #include "linalg/tridiagonal_eigh.h"
 
+#include <Eigen/Eigenvalues>
 #include <numeric>
 
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
 #include "linalg/eigh.h"
-#include "linalg/lapack.h"
+#include "linalg/secular.h"
+#include "stats/moments.h"
 
 namespace pyprep {
 namespace {
 
-constexpr Index kLargestPiece = 160;
-constexpr const char* kPurpose = "an eigendecomposition";
+constexpr Index kLargestPiece = 20;
 
-// Overwrites `poles` with the eigenvalues of diag(poles) + rho z z', and returns their vectors.
-Matrix solve_rank_one(Vector& poles, const Vector& z, double rho) {
-  const Index k = poles.size();
-  if (k <= 2) {
-    const Eigenpairs pairs = eigh(Matrix(poles.asDiagonal()) + rho * z * z.transpose(), k);
-    poles = pairs.values;
-    return pairs.vectors.transpose();
-  }
-  Matrix vectors = allocate(k, k, kPurpose);  // At first, each root's distances from the poles.
-  Vector roots(k);
-  for_ranges(Partition(k, 10 * volume(k)), [&](Range some) {
-    for (Index i = some.begin; i < some.end; ++i) {
-      require_convergence(secular_root(poles, z, rho, i, roots[i], &vectors(i, 0)));
-    }
-  });
-  // The z for which the computed roots are exact makes the vectors orthogonal.
-  Array exact = -vectors.diagonal();
-  for_ranges(k, volume(k), [&](Range some) {
-    const auto own = poles.segment(some.begin, some.size()).array();
-    Array ratios(some.size());
-    for (Index i = 0; i < k; ++i) {
-      ratios =
-          vectors.row(i).segment(some.begin, some.size()).transpose().array() / (own - poles[i]);
-      if (some.begin <= i && i < some.end) ratios[i - some.begin] = 1;
-      exact.segment(some.begin, some.size()) *= ratios;
-    }
-  });
-  exact = exact.sqrt() * z.array().sign();
-  for_ranges(Partition(k, volume(k)), [&](Range some) {
-    for (Index i = some.begin; i < some.end; ++i) {
-      vectors.row(i) = exact.transpose() / vectors.row(i).array();
-      vectors.row(i).normalize();
-    }
-  });
-  poles = roots;
-  return vectors;
+void solve_piece(Eigen::Ref<Vector> values, const Eigen::Ref<const Vector>& off_diagonal,
+                 Eigen::Ref<Matrix> rows) {
+  using Piece =
+      Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, 0, kLargestPiece, kLargestPiece>;
+  // Eigen's test of convergence takes the entries to be of about unit size.
+  const double unit = inverse_unit(
+      std::max(values.lpNorm<Eigen::Infinity>(), off_diagonal.lpNorm<Eigen::Infinity>()));
+  Eigen::SelfAdjointEigenSolver<Piece> solver;
+  solver.computeFromTridiagonal(unit * values, unit * off_diagonal);
+  require_convergence(solver.info() == Eigen::Success);
+  values = solver.eigenvalues() / unit;
+  rows = solver.eigenvectors().transpose();
 }
 
 // Joins the solved pieces on either side of `middle`, which `coupling` ties together.
-void merge(Eigen::Ref<Vector> values, Eigen::Ref<Matrix> rows, Index middle, double coupling) {
+void merge(Eigen::Ref<Vector> values, Eigen::Ref<Matrix> rows, Index middle, double coupling,
+           Index wanted) {
   const Index n = values.size();
   const double rho = 2 * std::abs(coupling);
   Vector z =
@@ -90,7 +68,9 @@ void merge(Eigen::Ref<Vector> values, Eigen::Ref<Matrix> rows, Index middle, dou
   if (kept.empty()) return;
 
   Vector poles = values(kept);
-  const Matrix mix = solve_rank_one(poles, z(kept), rho);
+  const Index count = std::min(wanted, length(kept)), skipped = length(kept) - count;
+  const Matrix mix = solve_rank_one(poles, z(kept), rho, count);
+  poles.head(skipped).setConstant(-kInfinity);
   values(kept) = poles;
   for (const int half : {1, 2}) {
     const auto columns =
@@ -102,12 +82,12 @@ void merge(Eigen::Ref<Vector> values, Eigen::Ref<Matrix> rows, Index middle, dou
       members.push_back(kept[at]);
     }
     const Matrix old = rows(members, columns);
-    for_ranges(Partition(length(kept), kMultiplyCost<double> * volume(old.size()), 0, 96),
+    for_ranges(Partition(count, kMultiplyCost<double> * volume(old.size()), 0, 96),
                [&](Range some) {
                  const Matrix shares = mix(Eigen::seqN(some.begin, some.size()), positions);
                  const Matrix mixed = multiply(view(shares), view(old));
                  for (Index i = 0; i < some.size(); ++i) {
-                   rows(kept[some.begin + i], columns) = mixed.row(i);
+                   rows(kept[skipped + some.begin + i], columns) = mixed.row(i);
                  }
                });
   }
@@ -115,7 +95,7 @@ void merge(Eigen::Ref<Vector> values, Eigen::Ref<Matrix> rows, Index middle, dou
 
 }  // namespace
 
-Matrix tridiagonal_eigh(Vector& diagonal, const Vector& off_diagonal) {
+Matrix tridiagonal_eigh(Vector& diagonal, const Vector& off_diagonal, Index wanted) {
   const Index n = diagonal.size();
   Index pieces = 1;
   while (n > pieces * kLargestPiece) pieces *= 2;
@@ -123,21 +103,18 @@ Matrix tridiagonal_eigh(Vector& diagonal, const Vector& off_diagonal) {
   for (Index piece = 1; piece < pieces; ++piece) {
     diagonal.segment(edge(piece) - 1, 2).array() -= std::abs(off_diagonal[edge(piece) - 1]);
   }
-  Matrix rows = allocate_zeros(n, n, kPurpose);
-  on_one_blas_thread([&] {
-    parallel_for(pieces, [&](Index piece) {
-      const Range r{edge(piece), edge(piece + 1)};
-      require_convergence(divide_and_conquer(diagonal.segment(r.begin, r.size()),
-                                             off_diagonal.segment(r.begin, r.size()),
-                                             target(rows).block(r, r)));
-    });
-  });
-  for (Index span = 2; span <= pieces; span *= 2) {
-    parallel_for(pieces / span, [&](Index pair) {
-      const Index begin = edge(pair * span), size = edge((pair + 1) * span) - begin;
-      const Index middle = edge(pair * span + span / 2);
-      merge(diagonal.segment(begin, size), rows.block(begin, begin, size, size), middle - begin,
-            off_diagonal[middle - 1]);
+  Matrix rows = allocate_zeros(n, n, "an eigendecomposition");
+  for (Index span = 1; span <= pieces; span *= 2) {
+    const double width = volume(n * span / pieces), cost = width * (300 + 10 * width);
+    for_ranges(Partition(pieces / span, cost), [&](Range some) {
+      for (Index at = some.begin * span; at < some.end * span; at += span) {
+        const Index begin = edge(at), size = edge(at + span) - begin, middle = edge(at + span / 2);
+        const auto values = diagonal.segment(begin, size);
+        const auto vectors = rows.block(begin, begin, size, size);
+        span == 1 ? solve_piece(values, off_diagonal.segment(begin, size - 1), vectors)
+                  : merge(values, vectors, middle - begin, off_diagonal[middle - 1],
+                          span == pieces ? wanted : size);
+      }
     });
   }
   return rows;

@@ -64,9 +64,8 @@ Scatter sum_rows(Index count, Index width, bool row_major, const RowSource<T>& s
   const auto zero_sums = [&] { return Array(Array::Zero(with_sums ? width : 0)); };
   if (count == 0) return {Matrix::Zero(width, width), zero_sums()};
   const bool narrow = kArithmetic == Arithmetic::kFloat && width <= 48;
-  const Index column_bytes = width <= 8 ? 4096 : 2048;
   const Index staged = std::min<Index>(count, row_major ? (narrow ? 128 : 32)
-                                              : narrow  ? column_bytes / sizeof(T)
+                                              : narrow  ? 2048 / sizeof(T)
                                                         : 256);
   const auto pack = [&](const Stage<T>& stage, Range rows, Index first, Packed& out, Array& sums) {
     rows.in_steps(staged,
