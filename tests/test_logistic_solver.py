@@ -381,15 +381,47 @@ def test_wide_table_of_smooth_curves(classes, l1_ratio):
     assert_optimal(objective, model, tight)
 
 
-@pytest.mark.parametrize("seed", range(8))
-def test_wide_table_with_a_weak_penalty_and_two_large_twins(seed):
-    X, y = classification(200, 600, seed=seed)
-    X[:, 1] *= 1e5
-    X[:, 0] += X[:, 1]
-    objective = Logistic(X, y, 1e4, 0)
-    model, tight = (LogisticRegression(C=1e4, **more).fit(X, y) for more in ({}, TIGHT))
+def assert_near_tight_fit(X, y, C, l1_ratio, container=np.asarray):
+    objective = Logistic(X, y, C, l1_ratio)
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(container(X), y)
+    tight = LogisticRegression(C=C, l1_ratio=l1_ratio, **TIGHT).fit(X, y)
     best = objective.value(tight.coef_, tight.intercept_)
     assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_l1_on_sparse_columns_with_two_large_twins(seed):
+    X, y = classification(900, 400, seed=seed)
+    X *= np.random.default_rng(seed).random(X.shape) < 0.05
+    X[:, 1] *= 1e5
+    X[:, 0] += X[:, 1]
+    assert_near_tight_fit(X, y, 30, 1, sparse.csr_array)
+
+
+@pytest.mark.parametrize("classes", [2, 5])
+@pytest.mark.parametrize("columns", [350, 1200])
+def test_wide_table_whose_gram_matrix_loses_the_small_columns(classes, columns):
+    X, y = classification(250, columns, classes)
+    X[:, 1] *= 3e6
+    X[:, 0] += X[:, 1]
+    X[:40] = X[40:80]
+    model = LogisticRegression(C=100).fit(X, y)
+    # A rotation parts the twins, and changes neither the margins nor the penalty.
+    parted = X.copy()
+    parted[:, :2] = X[:, :2] @ np.array([[1, 1], [-1, 1]]) / np.sqrt(2)
+    tight = LogisticRegression(C=100, **TIGHT).fit(parted, y)
+    best = Logistic(parted, y, 100, 0).value(tight.coef_, tight.intercept_)
+    value = Logistic(X, y, 100, 0).value(model.coef_, model.intercept_)
+    assert value <= best * (1 + 1e-6)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("seed", range(8))
+def test_wide_table_with_a_weak_penalty_and_two_large_twins(seed, classes):
+    X, y = classification(200, 600, classes, seed=seed)
+    X[:, 1] *= 1e5
+    X[:, 0] += X[:, 1]
+    assert_near_tight_fit(X, y, 1e4, 0)
 
 
 class TestLargeEnoughForEveryMethod:

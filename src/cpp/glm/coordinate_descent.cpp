@@ -86,33 +86,39 @@ class Solver {
            std::max(enough, result_.sweeps > 8 ? options_.negligible : 0);
   }
 
+  // In a flat valley a slope too small to move one weight can carry two a long way: as far as the
+  // L2 penalty lets them, and, if the L1 penalty outweighs it, no further than `reach`.
+  double most_gain(Index c, double slope, double reach) const {
+    if (slope == 0) return 0;
+    const bool held = 2 * slope < penalty_.l1[c] || c >= x_.size() - options_.intercepts;
+    return slope * std::min(held ? reach : kInfinity, slope / (2 * penalty_.l2[c]));
+  }
+
   // Sweeps are as slow in a valley as at the minimum. Where no direct solve will tell the two apart
   // and the fit may end, the slopes must: each could at most carry its weight about as far again.
   bool settles(double progress, const Indices& listed) const {
     if (!slow(progress)) return false;
     if (model_.matrix() || !decisive()) return true;
-    if (std::max(progress, leap_) <= 1e-7 * options_.negligible) return true;
+    const double last = std::max(progress, leap_);
+    if (last <= 1e-3 * options_.noise) return true;
     const Vector current = slopes(listed);
     double most = 0;
     for (Index a = 0; a < current.size(); ++a) {
       const Index c = listed[a];
-      if (x_[c] == 0) continue;
-      const double violation = penalty_.violation(c, x_[c], current[a]), l2 = penalty_.l2[c];
-      most += violation * std::min(std::abs(x_[c]), l2 > 0 ? violation / (2 * l2) : kInfinity);
+      if (x_[c] == penalty_.lowest[c] && current[a] > 0) continue;
+      const double reach = last <= 1e-7 * options_.negligible ? 0 : std::abs(x_[c]);
+      most += most_gain(c, penalty_.violation(c, x_[c], current[a]), reach);
     }
     return most <= 6 * options_.negligible;
   }
 
-  // In a flat valley a slope too small to move one weight can carry two a long way: as far as the
-  // L2 penalty lets them, or, if the L1 penalty outweighs it, until one of them reaches zero.
+  // The most that one valley may hold, by the slopes that the last sweep met.
   double hidden_gain(const Vector& before) const {
     const double largest = x_.lpNorm<Eigen::Infinity>();
     double most = 0;
     for (Index c = 0; c < x_.size() - options_.intercepts; ++c) {
       const double slope = std::abs(x_[c] - before[c]) * (diagonal_[c] + penalty_.l2[c]);
-      if (slope == 0) continue;
-      const double by_l2 = slope * slope / (2 * penalty_.l2[c]);
-      most = std::max(most, 2 * slope < penalty_.l1[c] ? std::min(by_l2, slope * largest) : by_l2);
+      most = std::max(most, most_gain(c, slope, largest));
     }
     return most;
   }

@@ -11,6 +11,7 @@
 #include "glm/dual_start.h"
 #include "glm/local_objective.h"
 #include "linalg/cholesky.h"
+#include "linalg/pca.h"
 #include "stats/outliers.h"
 
 namespace pyprep {
@@ -133,9 +134,33 @@ bool suits_row_span(const Table& x, const Loss& loss, const FitOptions& options)
   return plain && x.cols > 2 * x.rows && x.rows <= most_rows;
 }
 
+// Fits `small`, whose margins and penalties are those of `design` at the weights that `lift` gives.
+template <class Lift>
+Path fit_in_place_of(const Design& design, const Moments& moments, const Table& small,
+                     const Loss& loss, const FitOptions& options, Lift&& lift) {
+  Moments own = column_moments(small, loss.weights, Missing::kRefuse), bulk = moments;
+  // Any constant part of its margins is not the centred design's, and goes to the intercept.
+  Vector means = Vector::Zero(small.cols);
+  for (Index j = 0; options.centers() && j < small.cols; ++j) means[j] = own[j].mean;
+  const auto widen = [&](const Matrix& models) {
+    const Index p = design.cols();
+    Matrix wide = allocate(models.rows(), p + 1, "the coefficient path");
+    wide.leftCols(p) = lift(Matrix(models.leftCols(small.cols).transpose())).transpose();
+    wide.rightCols(1) = models.rightCols(1) + models.leftCols(small.cols) * means -
+                        wide.leftCols(p) * design.map().shift.matrix();
+    return wide;
+  };
+  const bool outliers = loss.family == Family::kLogistic && describe_bulk(design.table(), bulk);
+  if (outliers) describe_bulk(small, own);
+  return fit_reduced(options, widen, [&](const FitOptions& inner) {
+    return fit_directly(small, own, loss, inner, outliers);
+  });
+}
+
 // With a plain L2 penalty the optimum lies in the span of the rows. If XX' = LL', the n x n table L
-// has the same margins and penalties there, so a wide problem is solved on it instead. Returns
-// nothing unless the rounding in XX' is far below the penalty, or below every pivot.
+// has the same margins and penalties there, so a wide problem is solved on it instead. That needs
+// the rounding in XX' to be far below the penalty, or below every pivot. Otherwise the scores on
+// the principal axes serve, which take longer, and the room of a second X.
 std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
                                     const FitOptions& options) {
   const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
@@ -147,26 +172,20 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
   });
   if (!strong && options.centers()) design.part_centered_rows(products);
   const Cholesky cholesky(products, 1e-14);
-  if (!strong && !(cholesky.least_pivot() > 1e-9)) return std::nullopt;
-  Moments bulk = moments;
-  const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, bulk);
-  const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
-  Moments own = column_moments(small, loss.weights, Missing::kRefuse);
-  // The constant column that parted the rows is not one of X. The intercept takes over its part.
-  Vector means = Vector::Zero(x.rows);
-  for (Index j = 0; options.centers() && j < x.rows; ++j) means[j] = own[j].mean;
-  const auto widen = [&](const Matrix& models) {
-    const Matrix by_row = cholesky.solve_factor(models.leftCols(x.rows).transpose());
-    Matrix wide = allocate(models.rows(), x.cols + 1, "the coefficient path");
-    wide.leftCols(x.cols) = design.transposed_times(view(by_row)).transpose();
-    wide.rightCols(1) = models.rightCols(1) + models.leftCols(x.rows) * means -
-                        wide.leftCols(x.cols) * design.map().shift.matrix();
-    return wide;
-  };
-  if (outliers) describe_bulk(small, own);
-  return fit_reduced(options, widen, [&](const FitOptions& inner) {
-    return fit_directly(small, own, loss, inner, outliers);
-  });
+  if (strong || cholesky.least_pivot() > 1e-9) {
+    const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
+    return fit_in_place_of(design, moments, small, loss, options, [&](Matrix weights) {
+      return design.transposed_times(view(cholesky.solve_factor(std::move(weights))));
+    });
+  }
+  if (!can_spare(24 * x.entries())) return std::nullopt;
+  PcaOptions all;
+  all.n_components = x.rows;
+  const PcaResult pca = principal_axes({x, moments, loss.weights, options.centers()}, all);
+  const View axes =
+      view(pca.components).row_range({0, (pca.singular_values.array() > 0).count()}).transposed();
+  return fit_in_place_of(design, moments, Table::owning(design.times(axes)), loss, options,
+                         [&](const Matrix& weights) { return multiply(axes, view(weights)); });
 }
 
 // Hashed features leave most columns empty. Their weights are zero, and need no room meanwhile.

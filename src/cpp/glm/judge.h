@@ -43,7 +43,8 @@ class Judge {
     const bool small = step.conclusive && step.gain <= decisive_gain(size);
     const bool shrinking =
         step.gain < std::exchange(last_gain_, step.gain) / 2 && step.gain > 1e-20 * size;
-    if (step.conclusive) previous_gain_ = step.gain;
+    // Gains shrink at a steady rate only where the quadratic model holds.
+    if (step.conclusive) previous_gain_ = std::abs(line.length - 1) < 0.5 ? step.gain : kInfinity;
     if (may_separate_ && objective_.totals().errors == 0 &&
         (penalty_.held_features == 0 || now < 1e-10 * first_value_)) {
       return Stop::kSeparable;

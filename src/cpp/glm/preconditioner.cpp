@@ -24,7 +24,7 @@ Preconditioner::Preconditioner(Objective& objective)
   const bool affordable = hessian_cost(rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
   coupled_ = costs_.remote || outputs_ == 1 || affordable || (costs_.exact() && all <= 1024);
   const Index block = block_size();
-  const bool wide = size_ > std::max<Index>(rows + 1, 256);
+  const bool wide = size_ > std::max<Index>(2 * rows + 1, 256);
   const bool fits = volume(block, all) <= std::max(16e6, 0.1 * volume(rows, size_));
   can_factor_ = costs_.remote || (!wide && block <= kLargestBlock && fits);
   if (costs_.remote) return;
@@ -165,10 +165,11 @@ void Preconditioner::build_diagonal(const Array& l2, const Array& variances,
         most = std::max(most, diagonal);
         entry = diagonal > 0 ? 1 / diagonal : 0;
       }
-      ratios[j] = variances[j] > 0 && !intercept && most > 0 ? l2[j] / most : 1;
+      const bool counts = variances[j] > 0 && !intercept && most > 0;
+      ratios[j] = !counts ? 1 : l2[j] > 0 ? l2[j] / most : 1e-12;
     }
   });
-  least_eigenvalue_ = std::max(1e-12, ratios.minCoeff() / 2);
+  least_eigenvalue_ = std::max(1e-20, ratios.minCoeff() / 2);
 }
 
 double Preconditioner::apply(const Matrix& residual, Matrix& out) const {

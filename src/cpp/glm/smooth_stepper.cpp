@@ -155,9 +155,11 @@ class SmoothStepper final : public Stepper {
     if (decisive && (costs_.exact() || preconditioner_.blurs())) return reduction <= 1e-12;
     if (costs_.remote || costs_.tiny()) return reduction <= 1e-4;
     if (decisive) {
-      // A factor that needs so many passes is stale, and may understate what is left.
-      const bool stale = preconditioner_.factored() && objective_.outputs == 1 && passes > 4;
-      if (stale) return reduction <= 1e-3;
+      // A stale factor can understate what is left a hundredfold. One that needs many passes is so.
+      if (preconditioner_.factored() && objective_.outputs == 1) {
+        const double safe = passes > 4 ? 0 : request.allowed_excess / (300 * gain);
+        return reduction <= std::clamp(safe, 1e-3, 0.05);
+      }
       return reduction <= 0.05 || (!preconditioner_.factored() && gain < request.allowed_excess);
     }
     const double superlinear = std::sqrt(gain / request.objective);
