@@ -389,6 +389,24 @@ def assert_near_tight_fit(X, y, C, l1_ratio, container=np.asarray):
     assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
 
 
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+@pytest.mark.parametrize("classes", [2, 6])
+def test_few_documents_of_raw_counts(container, fit_intercept, classes):
+    X, y = word_counts(150, 4000, classes)
+    weights = np.random.default_rng(0).integers(0, 3, len(y))
+    model, tight = (
+        LogisticRegression(C=30, fit_intercept=fit_intercept, **more).fit(
+            container(X), y, weights
+        )
+        for more in ({}, TIGHT)
+    )
+    rows = np.arange(len(y)).repeat(weights)
+    assert_optimal(
+        Logistic(X[rows], y[rows], 30, 0, intercept=fit_intercept), model, tight
+    )
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_l1_on_sparse_columns_with_two_large_twins(seed):
     X, y = classification(900, 400, seed=seed)

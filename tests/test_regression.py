@@ -11,8 +11,10 @@ from linear_reference import (
     assert_same_model,
     regression,
     weights_for,
+    word_counts,
 )
 from numpy.testing import assert_allclose
+from scipy import sparse
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -324,3 +326,14 @@ def test_ridge_with_repeated_rows_of_a_wide_sparse_table():
     wide.resize(200, 20_000)
     expected = linear_model.LinearRegression().fit(X, y).coef_
     assert_allclose(Ridge(0).fit(wide, y).coef_[:40], expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("container", [sparse.csr_array, sparse.csc_array])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_ridge_on_few_documents_of_raw_counts(container, fit_intercept):
+    X, _ = word_counts(300, 4000)
+    rng = np.random.default_rng(0)
+    y, weights = rng.normal(size=300), rng.integers(0, 3, 300)
+    model = Ridge(0.1, fit_intercept=fit_intercept).fit(container(X), y, weights)
+    objective = Squared(X, y, 0, 0.1, weights=weights, intercept=fit_intercept)
+    assert objective.violation(model.coef_, model.intercept_) < 1e-8

@@ -107,7 +107,8 @@ TEST_F(Product, SparseRearrangements) {
   };
   EXPECT_TRUE(close(expand(in_other_format(compress(m, Storage::kCsc))), m, 0));
   EXPECT_TRUE(close(expand(in_other_format(compress(m, Storage::kCsr))), m, 0));
-  EXPECT_TRUE(close(sparse_gram(compress(m, Storage::kCsr), {}), cross_product(m), 1e-10));
+  EXPECT_TRUE(
+      close(sparse_gram(compress(m, Storage::kCsr).compressed, {}), cross_product(m), 1e-10));
   const Indices columns{0, 4, 10};
   for (const Storage storage : {Storage::kCsr, Storage::kCsc}) {
     EXPECT_TRUE(close(expand(sparse_columns(compress(m, storage), columns)),

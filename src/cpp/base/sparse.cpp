@@ -1,12 +1,14 @@
 #include "base/sparse.h"
 
 #include <atomic>
+#include <numeric>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
 #include "base/host.h"
 #include "base/parallel.h"
+#include "base/product.h"
 #include "base/simd.h"
 
 namespace pyprep {
@@ -134,6 +136,12 @@ void specialize(Entries entries, Index k, Body&& body) {
                                : with(std::integral_constant<Entries, Entries::kPlain>{});
 }
 
+template <class Count>
+double line_gram_cost(Count stored, Index size) {
+  const double pair = size <= 256 ? 0.7 : size <= 1500 ? 1.5 : 4;
+  return 1 + volume(stored) * (8 + pair * volume(stored));
+}
+
 }  // namespace
 
 Partition line_ranges(const Compressed& m, double line_cost, double task_overhead) {
@@ -252,15 +260,28 @@ Array squared_line_norms(const Compressed& m) {
   return squares;
 }
 
-Matrix sparse_gram(const Table& x, const Array& row_scale) {
-  const Partition parts(x.rows, sparse_gram_cost(x) / volume(x.rows), volume(x.cols, x.cols));
+Matrix sparse_gram(const Compressed& m, const Array& line_scale) {
+  const Index size = m.line_length;
+  // A few lines may hold most of the pairs, so the ranges are cut by those.
+  Array costs(m.lines);
+  m.visit([&](auto, auto, auto starts) {
+    for (Index i = 0; i < m.lines; ++i) costs[i] = line_gram_cost(starts[i + 1] - starts[i], size);
+  });
+  std::partial_sum(costs.begin(), costs.end(), costs.begin());
+  const double total = costs[m.lines - 1];
+  const Index tasks = Partition(m.lines, total / volume(m.lines), volume(size, size)).count();
+  Indices edges(tasks + 1, m.lines);
+  for (Index t = 0; t < tasks; ++t) {
+    edges[t] = std::lower_bound(costs.begin(), costs.end(), total * volume(t) / volume(tasks)) -
+               costs.begin();
+  }
   // Each pair is added once, on whichever side of the diagonal the order of the entries puts it.
-  const Matrix half = sum_ranges(parts, [&](Range rows) {
-    Matrix sums = allocate_zeros(x.cols, x.cols, "a matrix of cross-products");
-    x.compressed.visit([&](auto values, auto indices, auto starts) {
-      for (Index i = rows.begin; i < rows.end; ++i) {
-        if (i % 256 == 0) check_interrupt();
-        const double weight = row_scale.size() > 0 ? row_scale[i] * row_scale[i] : 1;
+  const Matrix half = sum_ranges(Partition(std::move(edges)), [&](Range lines) {
+    Matrix sums = allocate_zeros(size, size, "a matrix of cross-products");
+    m.visit([&](auto values, auto indices, auto starts) {
+      for (Index i = lines.begin; i < lines.end; ++i) {
+        if (i % 64 == 0) check_interrupt();
+        const double weight = line_scale.size() > 0 ? line_scale[i] * line_scale[i] : 1;
         for (Index e = starts[i], end = starts[i + 1]; weight > 0 && e < end; ++e) {
           double* PYPREP_RESTRICT row = &sums(indices[e], 0);
           const double factor = weight * values[e];
@@ -271,15 +292,29 @@ Matrix sparse_gram(const Table& x, const Array& row_scale) {
     });
     return sums;
   });
-  return half + half.transpose();
+  Matrix whole = transposed(half);
+  whole += half;
+  return whole;
 }
 
 // Rows are taken to vary in length about as much as their mean.
-double sparse_gram_cost(const Table& x) {
-  const double length = x.entries() / volume(x.rows), pair = x.cols <= 256    ? 0.7
-                                                             : x.cols <= 1500 ? 1.5
-                                                                              : 4;
-  return x.entries() * (8 + pair * length) + 4 * volume(x.cols, x.cols);
+double sparse_gram_cost(const Table& x, bool by_columns) {
+  const Compressed& m = x.compressed;
+  const Index size = by_columns ? x.rows : x.cols;
+  double cost = 4 * volume(size, size);
+  // Rows are taken to be alike. Columns seldom are.
+  if (!by_columns)
+    return cost + volume(x.rows) * line_gram_cost(x.entries() / volume(x.rows), size);
+  Indices counts(x.cols);
+  m.visit([&](auto, auto indices, auto starts) {
+    if (x.storage == Storage::kCsr) {
+      for (Index e = starts[0]; e < starts[m.lines]; ++e) ++counts[indices[e]];
+    } else {
+      std::adjacent_difference(starts + 1, starts + 1 + x.cols, counts.begin());
+    }
+  });
+  for (const Index count : counts) cost += line_gram_cost(count, size);
+  return cost;
 }
 
 }  // namespace pyprep

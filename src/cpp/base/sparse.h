@@ -32,10 +32,10 @@ void prefetch_line(const Compressed& m, Index line);
 
 Array squared_line_norms(const Compressed& m);
 
-// x' W x for a CSR table, where W holds the squares of `row_scale`, or ones if that is empty.
-Matrix sparse_gram(const Table& x, const Array& row_scale);
+// The sum of l l' over the lines l of m, each times its scale if any are given.
+Matrix sparse_gram(const Compressed& m, const Array& line_scale);
 
-// Nanoseconds on one core that this takes, for either format.
-double sparse_gram_cost(const Table& x);
+// Nanoseconds on one core that this takes on the rows of x, or on its columns.
+double sparse_gram_cost(const Table& x, bool by_columns);
 
 }  // namespace pyprep

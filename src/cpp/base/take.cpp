@@ -13,11 +13,11 @@ namespace {
 template <class Size>
 void gather(const char* from, Index stride, const std::int64_t* rows, Range range, Size size,
             char* out) {
-  constexpr Index kAhead = 12, kLine = 64;
-  const Index span = std::min<Index>(size, 6 * kLine);
+  constexpr Index kLine = 64;
+  const Index span = std::min<Index>(size, 6 * kLine), ahead = 12 + 52 / ceil_div(span + 1, kLine);
   for (Index i = range.begin; i < range.end; ++i) {
-    if (i + kAhead < range.end) {
-      const char* next = from + rows[i + kAhead] * stride;
+    if (i + ahead < range.end) {
+      const char* next = from + rows[i + ahead] * stride;
       for (Index byte = 0; byte < span; byte += kLine) simd::prefetch(next + byte);
     }
     std::memcpy(out + i * size, from + rows[i] * stride, size);

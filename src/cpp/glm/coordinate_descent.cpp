@@ -198,18 +198,16 @@ class Solver {
     return progress;
   }
 
-  // Moves the given coordinates to `to` if that lowers the model.
-  void try_point(const Indices& active, const Vector& to) {
+  // Moves the given coordinates, which have the given slopes, to `to` if that lowers the model.
+  void try_point(const Indices& active, const Vector& current, const Vector& to) {
     const Vector step = to - x_(active);
-    const auto along = [&] { return step.dot(slopes(active)); };
     const auto move = [&](double sign) {
       for (Index a = 0; a < step.size(); ++a) {
         if (step[a] != 0) model_.move(active[a], sign * step[a]);
       }
     };
-    double change = along() / 2;
     move(1);
-    change += along() / 2;
+    double change = step.dot(current + slopes(active)) / 2;
     for (Index a = 0; a < step.size(); ++a) {
       change += penalty_.change(active[a], x_[active[a]], to[a]);
     }
@@ -229,8 +227,10 @@ class Solver {
   // The sweeps of a window must all be alike, which rules out dwelling.
   void sweep_and_extrapolate(const Indices& active) {
     SweepHistory history(active, kWindow);
+    Vector current;
     const auto record = [&] {
-      history.record(x_(active), slopes(active).array() + (penalty_.l2 * x_.array())(active));
+      current = slopes(active);
+      history.record(x_(active), current.array() + (penalty_.l2 * x_.array())(active));
     };
     record();
     for (Index s = 0; s < kWindow; ++s) {
@@ -238,7 +238,7 @@ class Solver {
       record();
     }
     const double before = result_.gain;
-    try_point(active, history.extrapolate(penalty_, diagonal_(active)));
+    try_point(active, current, history.extrapolate(penalty_, diagonal_(active)));
     leap_ = (result_.gain - before) / volume(kWindow);
   }
 
@@ -251,7 +251,7 @@ class Solver {
         solve_active_set(*model_.matrix(), current, x_, penalty_, options_.rounding, accuracy,
                          options_.decisive_gain - before);
     result_.least_pivot = std::min(result_.least_pivot, solved.least_pivot);
-    try_point(all, solved.weights(all));
+    try_point(all, current(all), solved.weights(all));
     result_.crawled |= result_.gain > 1.2 * before;
     result_.restrained |= solved.restraint > std::max(0.01 * result_.gain, options_.noise);
     return solved.finished || !decisive();

@@ -126,12 +126,30 @@ Path fit_reduced(const FitOptions& options, Widen&& widen, Solve&& solve) {
 
 bool suits_row_span(const Table& x, const Loss& loss, const FitOptions& options) {
   const auto ridge = [](const Strength& s) { return s.l1 == 0 && s.l2 > 0; };
-  const bool plain = !x.sparse() && !options.positive && !options.coordinate_descent &&
+  const bool plain = !options.positive && !options.coordinate_descent &&
                      options.factors.size() == 0 && options.start.size() == 0 &&
                      std::all_of(options.path.begin(), options.path.end(), ridge);
   // XX' must cost less than the passes over X that it saves.
   const Index most_rows = std::min<Index>(900 + 150 * loss.outputs * length(options.path), 4000);
-  return plain && x.cols > 2 * x.rows && x.rows <= most_rows;
+  const bool short_enough =
+      x.sparse() ? loss.family == Family::kLogistic && x.rows <= 3072 : x.rows <= most_rows;
+  return plain && x.cols > 2 * x.rows && short_enough;
+}
+
+// Sparse passes are cheap, and only rows that are long beside the penalty need very many. The
+// numbers are measured on word counts.
+bool row_span_pays(const Design& sparse, double trace, const Loss& loss,
+                   const FitOptions& options) {
+  const Index n = sparse.rows(), outputs = loss.outputs;
+  const double curvature = (outputs > 1 ? 0.4 : 0.05) * trace / volume(n);
+  const double pass = sparse.round_trip_cost(outputs) + volume(10, sparse.cols(), outputs);
+  const double factor = hessian_cost(n, n, {kInfinity, true}) + cholesky_cost(n);
+  double saved = -cholesky_cost(n);
+  for (const Strength& strength : options.path) {
+    const double passes = std::min(10 * std::sqrt(1 + curvature / strength.l2), 2000.0);
+    saved += passes * pass - volume(6 + 2 * outputs) * factor;
+  }
+  return saved > 0 && saved > sparse.gram_cost(true, false) && can_spare(volume(32, n, n));
 }
 
 // Fits `small`, whose margins and penalties are those of `design` at the weights that `lift` gives.
@@ -165,7 +183,9 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
                                     const FitOptions& options) {
   const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
   if (!(trace > 1e-200 && trace < 1e200)) return std::nullopt;
-  const Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols));
+  Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols));
+  design.use_summary(moments, {});
+  if (x.sparse() && !row_span_pays(design, trace, loss, options)) return std::nullopt;
   Matrix products = design.gram<double>(true);
   const bool strong = std::all_of(options.path.begin(), options.path.end(), [&](const Strength& s) {
     return kEpsilon * trace < 1e-5 * s.l2;
@@ -178,7 +198,7 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
       return design.transposed_times(view(cholesky.solve_factor(std::move(weights))));
     });
   }
-  if (!can_spare(24 * x.entries())) return std::nullopt;
+  if (x.sparse() || !can_spare(24 * x.entries())) return std::nullopt;
   PcaOptions all;
   all.n_components = x.rows;
   const PcaResult pca = principal_axes({x, moments, loss.weights, options.centers()}, all);

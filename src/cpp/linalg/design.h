@@ -112,7 +112,8 @@ class Design {
   void copy_lines(bool columns, Range some, Strided<T> out) const;
   Design in_other_storage() const;
   Matrix from_standardized(Matrix products) const;
-  Matrix centered_sparse_gram() const;
+  Matrix sparse_row_products() const;
+  Matrix sparse_column_products() const;
   bool knows_gram(bool of_rows, bool float32) const;
   void scale_rows(Range rows, MatrixMap block) const;
   Eigen::RowVectorXd map_factor(Range cols, MatrixMap block) const;
@@ -127,6 +128,7 @@ class Design {
   const Moments* moments_ = nullptr;
   const KnownProducts* known_ = nullptr;
   bool sums_pairs_ = false;
+  mutable double pairs_cost_[2] = {};  // Of A'A and AA', once asked for.
   bool lattice_[2] = {};  // Whether the table seems to lie on one, exactly and in float32.
 };
 

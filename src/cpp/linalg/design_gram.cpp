@@ -12,8 +12,8 @@
 namespace pyprep {
 namespace {
 
-// Whether a sparse A'A can come from the pairs of stored entries. Centring it afterwards must not
-// cancel, and no product may leave the range of float64.
+// Whether a sparse A'A or AA' can come from the pairs of stored entries. Centring it afterwards
+// must not cancel, and no product may leave the range of float64.
 bool suits_pairs(const Moments& moments) {
   const auto in_range = [](double size) { return size > 1e-80 && size < 1e80; };
   return in_range(moments[0].weight) &&
@@ -53,8 +53,26 @@ Matrix Design::from_standardized(Matrix products) const {
   return products;
 }
 
-Matrix Design::centered_sparse_gram() const {
-  Matrix g = sparse_gram(x_.storage == Storage::kCsr ? x_ : in_other_format(x_), row_scale_);
+Matrix Design::sparse_row_products() const {
+  const Table by_columns = x_.storage == Storage::kCsc ? x_ : in_other_format(x_);
+  Matrix g = sparse_gram(by_columns.compressed, map_.scale);
+  const Array mean = map_.shift * map_.scale;
+  const Vector pull = mean * map_.scale;
+  const Array overlaps = flat(sparse_product(x_, false, view(pull))) - mean.square().sum() / 2;
+  const Array weights = row_scale_.size() ? row_scale_ : Array::Ones(rows());
+  for_ranges(rows(), volume(rows()), [&](Range some) {
+    for (Index i = some.begin; i < some.end; ++i) {
+      auto row = flat(rows_of(g, {i, i + 1}));
+      row = (weights[i] * weights > 0)
+                .select((row - (overlaps[i] + overlaps)) * (weights[i] * weights), 0);
+    }
+  });
+  return g;
+}
+
+Matrix Design::sparse_column_products() const {
+  const Table by_rows = x_.storage == Storage::kCsr ? x_ : in_other_format(x_);
+  Matrix g = sparse_gram(by_rows.compressed, row_scale_);
   const Array& shift = map_.shift;  // The mean, or zero.
   for (Index i = 0; i < cols(); ++i) {
     auto row = flat(rows_of(g, {i, i + 1}));
@@ -93,7 +111,7 @@ Matrix Design::gram(bool of_rows) const {
     return from_standardized(std::move(*exact));
   }
   const Index size = of_rows ? rows() : cols();
-  if (sums_pairs_ && !of_rows) return centered_sparse_gram();
+  if (sums_pairs_) return of_rows ? sparse_row_products() : sparse_column_products();
   if (x_.sparse()) {
     Matrix out = allocate(size, size, "a matrix of cross-products");
     const auto times = gram_operator(of_rows);
@@ -153,7 +171,10 @@ double Design::gram_cost(bool of_rows, bool float32) const {
   const Index size = of_rows ? rows() : cols();
   if (knows_gram(of_rows, float32)) return 0;
   if (lattice_[float32] && !of_rows) return lattice_cost(rows(), cols());
-  if (sums_pairs_ && !of_rows) return sparse_gram_cost(x_);
+  if (sums_pairs_) {
+    if (pairs_cost_[of_rows] == 0) pairs_cost_[of_rows] = sparse_gram_cost(x_, of_rows);
+    return pairs_cost_[of_rows];
+  }
   if (x_.sparse()) return round_trip_cost(24) * volume(ceil_div(size, 24));
   return scatter_cost(of_rows ? cols() : rows(), size, float32);
 }

@@ -9,7 +9,7 @@ namespace pyprep {
 namespace {
 
 // Up to this width each thread sums into a matrix of its own, if there are rows enough to repay it.
-constexpr Index kPrivateWidth = 600;
+constexpr Index kPrivateWidth = 350;
 
 // Holds rows in cache on their way from the source.
 template <class T>

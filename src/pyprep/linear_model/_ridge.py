@@ -84,7 +84,17 @@ class Ridge(LinearRegressor, linear_model.Ridge):
         # Only a direct solve finds the shortest of many solutions.
         if table.sparse is None or not alphas.all():
             return True
-        return size <= (500 if size == table.cols else 128) * targets
+        if size == table.cols:
+            return size <= 500 * targets
+        # In rough nanoseconds. Rows that are long beside alpha take many passes.
+        stored, moments = table.sparse.nnz, problem.moments
+        with np.errstate(over="ignore"):
+            row_square = (moments.deviation**2).sum() * moments.weight[0] / size
+            passes = np.minimum(20 * np.sqrt(1 + row_square / alphas), 2000).sum()
+        direct = 3e5 + size * (0.02 * size**2 + 0.2 * stored)
+        return size <= 4096 and bool(
+            direct < passes * (2 * stored + min(table.cols, stored))
+        )
 
     def _solve_directly(
         self, problem: Regression, alphas: Array
