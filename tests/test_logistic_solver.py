@@ -381,10 +381,10 @@ def test_wide_table_of_smooth_curves(classes, l1_ratio):
     assert_optimal(objective, model, tight)
 
 
-def assert_near_tight_fit(X, y, C, l1_ratio, container=np.asarray):
-    objective = Logistic(X, y, C, l1_ratio)
-    model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(container(X), y)
-    tight = LogisticRegression(C=C, l1_ratio=l1_ratio, **TIGHT).fit(X, y)
+def assert_near_tight_fit(X, y, C, l1_ratio, container=np.asarray, weights=None):
+    objective = Logistic(X, y, C, l1_ratio, weights=weights)
+    model = LogisticRegression(C=C, l1_ratio=l1_ratio).fit(container(X), y, weights)
+    tight = LogisticRegression(C=C, l1_ratio=l1_ratio, **TIGHT).fit(X, y, weights)
     best = objective.value(tight.coef_, tight.intercept_)
     assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
 
@@ -502,3 +502,14 @@ def test_mostly_empty_columns(classes, l1_ratio):
     factors = np.linspace(0.5, 2, 900)
     model = check(as_sparse(wide), y, l1_ratio=l1_ratio, penalty_factor=factors)
     assert not model.coef_[:, ~wide.any(axis=0)].any()
+
+
+@pytest.mark.parametrize(("classes", "C", "used"), [(3, 1e5, 10), (4, 1e6, 5)])
+def test_classes_that_sparse_columns_nearly_separate(classes, C, used):
+    """Several classes can then move together, at little cost but the weak penalty."""
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(2000, 57)) * (rng.random((2000, 57)) < 0.05)
+        scores = X[:, :used] @ rng.normal(size=(used, classes))
+        y = (10 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
+        assert_near_tight_fit(X, y, C, 0, weights=10 ** rng.uniform(-2, 2, 2000))

@@ -337,3 +337,17 @@ def test_ridge_on_few_documents_of_raw_counts(container, fit_intercept):
     model = Ridge(0.1, fit_intercept=fit_intercept).fit(container(X), y, weights)
     objective = Squared(X, y, 0, 0.1, weights=weights, intercept=fit_intercept)
     assert objective.violation(model.coef_, model.intercept_) < 1e-8
+
+
+def test_lasso_on_few_sparse_columns_with_large_twins():
+    """Sweeps there move by little more than rounding."""
+    for seed in range(300):
+        X, y = regression(150, 4, seed=seed)
+        X *= np.random.default_rng(seed).random(X.shape) < 0.08
+        X[:, 1] *= 1e6
+        X[:, 0] += X[:, 1]
+        model = Lasso(1e-3).fit(sparse.csr_array(X), y)
+        dense = Lasso(1e-3, tol=1e-7).fit(X, y)
+        objective = Squared(X, y, 0.15, 0)
+        best = objective.value(dense.coef_, dense.intercept_)
+        assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)

@@ -192,7 +192,7 @@ std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, cons
   });
   if (!strong && options.centers()) design.part_centered_rows(products);
   const Cholesky cholesky(products, 1e-14);
-  if (strong || cholesky.least_pivot() > 1e-9) {
+  if ((strong && cholesky.damping() < 1e-11) || cholesky.least_pivot() > 1e-9) {
     const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
     return fit_in_place_of(design, moments, small, loss, options, [&](Matrix weights) {
       return design.transposed_times(view(cholesky.solve_factor(std::move(weights))));

@@ -23,6 +23,7 @@ class Preconditioner {
   double apply(const Matrix& residual, Matrix& out) const;
 
   bool factored() const { return !factors_.empty(); }
+  bool coupled() const { return coupled_; }
 
   // Whether some columns cancel so nearly that the factor hides their direction.
   bool blurs() const;

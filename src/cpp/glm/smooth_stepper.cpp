@@ -83,7 +83,14 @@ class SmoothStepper final : public Stepper {
     });
     curvature_ = objective_.total_curvature();
     preconditioner_.update(l2, request.penalty.variances, curvature_, request.damping.active());
-    return solve(request, l2, std::move(residual));
+    Step step = solve(request, l2, std::move(residual));
+    // Factors that have proved so far off cannot tell the end. One for all classes can.
+    const bool doubted = step.gain <= request.decisive_gain && longest_share_ > 4;
+    if (doubted && preconditioner_.become_exact()) {
+      longest_share_ = 0;
+      step.conclusive = false;
+    }
+    return step;
   }
 
   void record(const Step& step, double length) override {
@@ -129,8 +136,12 @@ class SmoothStepper final : public Stepper {
       step.slope = -2 * step.gain;
       const double next_rho = preconditioner_.apply(residual, preconditioned);
       bound.update(share * rho / 2, next_rho);
+      // A factor for each class overstates the curvature where several classes can move together.
+      // The longest step so far tells by about how much.
+      if (factored && !preconditioner_.coupled()) longest_share_ = std::max(longest_share_, share);
+      const double left = factored ? longest_share_ * next_rho : bound.left();
       step.conclusive =
-          share == 0 || accurate(request, step.gain, bound.left(), next_rho / first_rho, passes) ||
+          share == 0 || accurate(request, step.gain, left, next_rho / first_rho, passes) ||
           (step.gain <= request.decisive_gain &&
            most_gain_left(request.penalty, residual, curvature_) <= request.allowed_excess);
       if (step.conclusive || passes == kMostIterations || preconditioner_.should_abandon(passes)) {
@@ -175,7 +186,8 @@ class SmoothStepper final : public Stepper {
   Preconditioner preconditioner_;
   std::optional<QuasiNewton> quasi_newton_;
   bool approached_ = false;  // Whether it has done what it can.
-  Vector curvature_;         // By output.
+  double longest_share_ = 0;
+  Vector curvature_;  // By output.
 };
 
 }  // namespace

@@ -33,8 +33,12 @@ Vector SweepHistory::extrapolate(const CoordinatePenalty& penalty, const Array& 
   const auto pinned = (x == 0 && (l1 > 0 || lowest == 0)).eval();
   const Vector slope = pinned.select(0, slopes_.row(last).transpose().array() + l1 * x.sign());
   const Matrix pins = steps * Vector(pinned.select(kPin * curvatures, 0).sqrt()).asDiagonal();
-  const Matrix stiffness = (hessian + hessian.transpose()) / 2 + gram(view(pins).transposed());
+  Matrix stiffness = (hessian + hessian.transpose()) / 2 + gram(view(pins).transposed());
   if (!stiffness.allFinite()) return x;
+  // Between tiny steps it is mostly rounding, which must not take it far from positive definite.
+  const Vector roots = stiffness.diagonal().cwiseMax(0).cwiseSqrt();
+  const Matrix bound = roots * roots.transpose();
+  stiffness = stiffness.cwiseMin(bound).cwiseMax(-bound);
   const Vector mix = Cholesky(stiffness, 1e-10).solve(Vector(-steps * slope));
   const Array direction = pinned.select(0, (steps.transpose() * mix).array());
 
