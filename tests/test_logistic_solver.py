@@ -504,12 +504,15 @@ def test_mostly_empty_columns(classes, l1_ratio):
     assert not model.coef_[:, ~wide.any(axis=0)].any()
 
 
-@pytest.mark.parametrize(("classes", "C", "used"), [(3, 1e5, 10), (4, 1e6, 5)])
-def test_classes_that_sparse_columns_nearly_separate(classes, C, used):
-    """Several classes can then move together, at little cost but the weak penalty."""
+@pytest.mark.parametrize(
+    ("classes", "columns", "C", "used"),
+    [(2, 110, 1e6, 10), (3, 57, 1e5, 10), (4, 57, 1e6, 5)],
+)
+def test_classes_that_sparse_columns_nearly_separate(classes, columns, C, used):
+    """A few rows hold each direction, and several classes can move together."""
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        X = rng.normal(size=(2000, 57)) * (rng.random((2000, 57)) < 0.05)
+        X = rng.normal(size=(2000, columns)) * (rng.random((2000, columns)) < 0.05)
         scores = X[:, :used] @ rng.normal(size=(used, classes))
         y = (10 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
         assert_near_tight_fit(X, y, C, 0, weights=10 ** rng.uniform(-2, 2, 2000))

@@ -139,9 +139,12 @@ class SmoothStepper final : public Stepper {
       // A factor for each class overstates the curvature where several classes can move together.
       // The longest step so far tells by about how much.
       if (factored && !preconditioner_.coupled()) longest_share_ = std::max(longest_share_, share);
+      // A sample that misses some rows inflates the first residual, but not the gain.
+      const double reduction =
+          next_rho / (factored ? std::min(first_rho, 2 * step.gain) : first_rho);
       const double left = factored ? longest_share_ * next_rho : bound.left();
       step.conclusive =
-          share == 0 || accurate(request, step.gain, left, next_rho / first_rho, passes) ||
+          share == 0 || accurate(request, step.gain, left, reduction, passes) ||
           (step.gain <= request.decisive_gain &&
            most_gain_left(request.penalty, residual, curvature_) <= request.allowed_excess);
       if (step.conclusive || passes == kMostIterations || preconditioner_.should_abandon(passes)) {
