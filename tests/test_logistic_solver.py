@@ -516,3 +516,16 @@ def test_classes_that_sparse_columns_nearly_separate(classes, columns, C, used):
         scores = X[:, :used] @ rng.normal(size=(used, classes))
         y = (10 * scores / scores.std() + rng.gumbel(size=scores.shape)).argmax(axis=1)
         assert_near_tight_fit(X, y, C, 0, weights=10 ** rng.uniform(-2, 2, 2000))
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+def test_wide_table_whose_rows_without_weight_are_huge(container):
+    X, y = word_counts(150, 4000, 6)
+    X, weights = X.toarray(), np.arange(150) % 10 > 0
+    objective = Logistic(X[weights], y[weights], 30, 0)
+    X[~weights] *= 1e200
+    model, tight = (
+        LogisticRegression(C=30, **more).fit(container(X), y, weights)
+        for more in ({}, TIGHT)
+    )
+    assert_optimal(objective, model, tight)

@@ -21,7 +21,6 @@ constexpr int kStrip = simd::kRegisters >= 32 ? 8 : 4;  // Rows of a against a w
 constexpr Index kDepth = kWidth<double> >= 8 ? 160 : 256;
 constexpr Index kBlockRows = 96;
 constexpr Index kBlockCols = 1008;
-constexpr Index kTransposedRows = 32;
 constexpr Index kNoDiagonal = std::numeric_limits<Index>::min() / 2;
 
 template <class T>
@@ -224,28 +223,6 @@ MatrixOf<float> pair_rows(Strided<const float> m, bool by_rows) {
     target(pairs).transposed_if(!by_rows)(whole, j) = word(m(m.rows - 1, j), 0);
   }
   return pairs;
-}
-
-// Both sides have contiguous rows. Column j is multiplied by scale[j], if there is a scale.
-void copy_transposed(View from, Strided<double> to, const double* scale) {
-  constexpr int kSize = kWidth<double>;
-  Range{0, from.cols}.in_steps(kSize, [&](Range cols) {
-    Index i = 0;
-    for (; cols.size() == kSize && i + kSize <= from.rows; i += kSize) {
-      const auto factors = scale ? simd::load(scale + cols.begin) : simd::broadcast(1.0);
-      simd::Square<double> block;
-      unroll<kSize>([&](auto u) {
-        block.packet[u] = simd::pmul(simd::load(from.row(i + u) + cols.begin), factors);
-      });
-      simd::ptranspose(block);
-      unroll<kSize>([&](auto u) { simd::store(to.row(cols.begin + u) + i, block.packet[u]); });
-    }
-    for (Index j = cols.begin; j < cols.end; ++j) {
-      for (Index rest = i; rest < from.rows; ++rest) {
-        to.row(j)[rest] = from.row(rest)[j] * (scale ? scale[j] : 1);
-      }
-    }
-  });
 }
 
 // c += a b where c has so few rows that b is not worth packing. The rows of b are contiguous.
@@ -464,29 +441,6 @@ Matrix gram(View a) {
   multiply_add(target(c), a.transposed(), a, Fill::kUpper);
   mirror_upper(c);
   return c;
-}
-
-Matrix transposed(const Matrix& m, const Array& scale) {
-  Matrix rows = allocate(m.cols(), m.rows(), "a transposed matrix");
-  for_ranges(Partition(m.rows(), volume(m.cols()), 0, kTransposedRows), [&](Range task) {
-    task.in_steps(kTransposedRows, [&](Range some) {
-      copy_transposed(view(m).row_range(some), target(rows).col_range(some),
-                      scale.size() ? scale.data() : nullptr);
-    });
-  });
-  return rows;
-}
-
-void mirror_upper(Matrix& m) {
-  for_ranges(Partition(m.rows(), volume(m.rows()) / 2, 0, kTransposedRows), [&](Range task) {
-    task.in_steps(kTransposedRows, [&](Range rows) {
-      const Range right{rows.end, m.cols()};
-      copy_transposed(view(m).block(rows, right), target(m).block(right, rows), nullptr);
-      for (Index i = rows.begin; i < rows.end; ++i) {
-        for (Index j = rows.begin; j < i; ++j) m(i, j) = m(j, i);
-      }
-    });
-  });
 }
 
 }  // namespace pyprep

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "base/simd.h"
+#include "base/transpose.h"
 
 namespace pyprep {
 
@@ -62,11 +63,6 @@ Matrix multiply(View a, View b);
 
 // a' a
 Matrix gram(View a);
-
-// The columns of m as rows, each times its scale if any are given.
-Matrix transposed(const Matrix& m, const Array& scale = {});
-
-void mirror_upper(Matrix& m);
 
 enum class Arithmetic {
   kFloat,

@@ -5,13 +5,11 @@
 #include <utility>
 
 #include "base/host.h"
-#include "base/product.h"
 #include "base/sparse_copy.h"
 #include "glm/coordinates.h"
 #include "glm/dual_start.h"
 #include "glm/local_objective.h"
-#include "linalg/cholesky.h"
-#include "linalg/pca.h"
+#include "glm/row_span.h"
 #include "stats/outliers.h"
 
 namespace pyprep {
@@ -124,88 +122,29 @@ Path fit_reduced(const FitOptions& options, Widen&& widen, Solve&& solve) {
   return path;
 }
 
-bool suits_row_span(const Table& x, const Loss& loss, const FitOptions& options) {
-  const auto ridge = [](const Strength& s) { return s.l1 == 0 && s.l2 > 0; };
-  const bool plain = !options.positive && !options.coordinate_descent &&
-                     options.factors.size() == 0 && options.start.size() == 0 &&
-                     std::all_of(options.path.begin(), options.path.end(), ridge);
-  // XX' must cost less than the passes over X that it saves.
-  const Index most_rows = std::min<Index>(900 + 150 * loss.outputs * length(options.path), 4000);
-  const bool short_enough =
-      x.sparse() ? loss.family == Family::kLogistic && x.rows <= 3072 : x.rows <= most_rows;
-  return plain && x.cols > 2 * x.rows && short_enough;
-}
-
-// Sparse passes are cheap, and only rows that are long beside the penalty need very many. The
-// numbers are measured on word counts.
-bool row_span_pays(const Design& sparse, double trace, const Loss& loss,
-                   const FitOptions& options) {
-  const Index n = sparse.rows(), outputs = loss.outputs;
-  const double curvature = (outputs > 1 ? 0.4 : 0.05) * trace / volume(n);
-  const double pass = sparse.round_trip_cost(outputs) + volume(10, sparse.cols(), outputs);
-  const double factor = hessian_cost(n, n, {kInfinity, true}) + cholesky_cost(n);
-  double saved = -cholesky_cost(n);
-  for (const Strength& strength : options.path) {
-    const double passes = std::min(10 * std::sqrt(1 + curvature / strength.l2), 2000.0);
-    saved += passes * pass - volume(6 + 2 * outputs) * factor;
-  }
-  return saved > 0 && saved > sparse.gram_cost(true, false) && can_spare(volume(32, n, n));
-}
-
-// Fits `small`, whose margins and penalties are those of `design` at the weights that `lift` gives.
-template <class Lift>
-Path fit_in_place_of(const Design& design, const Moments& moments, const Table& small,
-                     const Loss& loss, const FitOptions& options, Lift&& lift) {
-  Moments own = column_moments(small, loss.weights, Missing::kRefuse), bulk = moments;
-  // Any constant part of its margins is not the centred design's, and goes to the intercept.
-  Vector means = Vector::Zero(small.cols);
-  for (Index j = 0; options.centers() && j < small.cols; ++j) means[j] = own[j].mean;
-  const auto widen = [&](const Matrix& models) {
-    const Index p = design.cols();
-    Matrix wide = allocate(models.rows(), p + 1, "the coefficient path");
-    wide.leftCols(p) = lift(Matrix(models.leftCols(small.cols).transpose())).transpose();
-    wide.rightCols(1) = models.rightCols(1) + models.leftCols(small.cols) * means -
-                        wide.leftCols(p) * design.map().shift.matrix();
+Path fit_in_row_span(const Table& x, const Moments& moments, const RowSpan& span, const Loss& loss,
+                     const FitOptions& options) {
+  const Index size = span.table.cols;
+  Moments own = column_moments(span.table, loss.weights, Missing::kRefuse), bulk = moments;
+  const auto means_of = [&](const Moments& columns) {
+    Vector means = Vector::Zero(length(columns));
+    for (Index j = 0; options.centers() && j < means.size(); ++j) means[j] = columns[j].mean;
+    return means;
+  };
+  // The intercepts keep the mean margins as they are.
+  const auto widen = [&, own_means = means_of(own),
+                      means = means_of(moments)](const Matrix& models) {
+    Matrix wide = allocate(models.rows(), x.cols + 1, "the coefficient path");
+    wide.leftCols(x.cols) = span.lift(models.leftCols(size).transpose()).transpose();
+    wide.rightCols(1) =
+        models.rightCols(1) + models.leftCols(size) * own_means - wide.leftCols(x.cols) * means;
     return wide;
   };
-  const bool outliers = loss.family == Family::kLogistic && describe_bulk(design.table(), bulk);
-  if (outliers) describe_bulk(small, own);
+  const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, bulk);
+  if (outliers) describe_bulk(span.table, own);
   return fit_reduced(options, widen, [&](const FitOptions& inner) {
-    return fit_directly(small, own, loss, inner, outliers);
+    return fit_directly(span.table, own, loss, inner, outliers);
   });
-}
-
-// With a plain L2 penalty the optimum lies in the span of the rows. If XX' = LL', the n x n table L
-// has the same margins and penalties there, so a wide problem is solved on it instead. That needs
-// the rounding in XX' to be far below the penalty, or below every pivot. Otherwise the scores on
-// the principal axes serve, which take longer, and the room of a second X.
-std::optional<Path> fit_in_row_span(const Table& x, const Moments& moments, const Loss& loss,
-                                    const FitOptions& options) {
-  const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
-  if (!(trace > 1e-200 && trace < 1e200)) return std::nullopt;
-  Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols));
-  design.use_summary(moments, {});
-  if (x.sparse() && !row_span_pays(design, trace, loss, options)) return std::nullopt;
-  Matrix products = design.gram<double>(true);
-  const bool strong = std::all_of(options.path.begin(), options.path.end(), [&](const Strength& s) {
-    return kEpsilon * trace < 1e-5 * s.l2;
-  });
-  if (!strong && options.centers()) design.part_centered_rows(products);
-  const Cholesky cholesky(products, 1e-14);
-  if ((strong && cholesky.damping() < 1e-11) || cholesky.least_pivot() > 1e-9) {
-    const Table small = Table::owning(cholesky.factor(), /*transposed=*/true);
-    return fit_in_place_of(design, moments, small, loss, options, [&](Matrix weights) {
-      return design.transposed_times(view(cholesky.solve_factor(std::move(weights))));
-    });
-  }
-  if (x.sparse() || !can_spare(24 * x.entries())) return std::nullopt;
-  PcaOptions all;
-  all.n_components = x.rows;
-  const PcaResult pca = principal_axes({x, moments, loss.weights, options.centers()}, all);
-  const View axes =
-      view(pca.components).row_range({0, (pca.singular_values.array() > 0).count()}).transposed();
-  return fit_in_place_of(design, moments, Table::owning(design.times(axes)), loss, options,
-                         [&](const Matrix& weights) { return multiply(axes, view(weights)); });
 }
 
 // Hashed features leave most columns empty. Their weights are zero, and need no room meanwhile.
@@ -235,8 +174,8 @@ Path fit_path(const Table& x, Moments moments, const Loss& loss, const FitOption
       return fit_on_columns(x, moments, loss, options, used);
     }
   }
-  if (suits_row_span(x, loss, options)) {
-    if (auto path = fit_in_row_span(x, moments, loss, options)) return std::move(*path);
+  if (const auto span = row_span(x, moments, loss, options)) {
+    return fit_in_row_span(x, moments, *span, loss, options);
   }
   const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, moments);
   return fit_directly(x, moments, loss, options, outliers);

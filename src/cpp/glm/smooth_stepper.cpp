@@ -188,9 +188,9 @@ class SmoothStepper final : public Stepper {
   const Partition rows_;  // Of the weights.
   Preconditioner preconditioner_;
   std::optional<QuasiNewton> quasi_newton_;
-  bool approached_ = false;  // Whether it has done what it can.
-  double longest_share_ = 0;
-  Vector curvature_;  // By output.
+  bool approached_ = false;   // Whether it has done what it can.
+  double longest_share_ = 0;  // Of any step with a factor for each class.
+  Vector curvature_;          // By output.
 };
 
 }  // namespace

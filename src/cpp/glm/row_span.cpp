@@ -1,0 +1,84 @@
+// If XX' = LL', L is such a table. That needs the rounding in XX' to be far below the penalty, or
+// below every pivot. Otherwise the scores on the principal axes serve, which take longer, and the
+// room of a second X.
+#include "glm/row_span.h"
+
+#include "base/host.h"
+#include "base/product.h"
+#include "glm/hessian.h"
+#include "linalg/cholesky.h"
+#include "linalg/pca.h"
+
+namespace pyprep {
+namespace {
+
+bool suits(const Table& x, const Loss& loss, const FitOptions& options) {
+  const auto ridge = [](const Strength& s) { return s.l1 == 0 && s.l2 > 0; };
+  const bool plain = !options.positive && !options.coordinate_descent &&
+                     options.factors.size() == 0 && options.start.size() == 0 &&
+                     std::all_of(options.path.begin(), options.path.end(), ridge);
+  // XX' must cost less than the passes over X that it saves.
+  const Index most_rows = std::min<Index>(900 + 150 * loss.outputs * length(options.path), 4000);
+  const bool short_enough =
+      x.sparse() ? loss.family == Family::kLogistic && x.rows <= 3072 : x.rows <= most_rows;
+  return plain && x.cols > 2 * x.rows && short_enough;
+}
+
+// Sparse passes are cheap, and only rows that are long beside the penalty need very many. The
+// numbers are measured on word counts.
+bool pays(const Design& sparse, double trace, const Loss& loss, const FitOptions& options) {
+  const Index n = sparse.rows(), outputs = loss.outputs;
+  const double curvature = (outputs > 1 ? 0.4 : 0.05) * trace / volume(n);
+  const double pass = sparse.round_trip_cost(outputs) + volume(10, sparse.cols(), outputs);
+  const double factor = hessian_cost(n, n, {kInfinity, true}) + cholesky_cost(n);
+  double saved = -cholesky_cost(n);
+  for (const Strength& strength : options.path) {
+    const double passes = std::min(10 * std::sqrt(1 + curvature / strength.l2), 2000.0);
+    saved += passes * pass - volume(6 + 2 * outputs) * factor;
+  }
+  return saved > 0 && saved > sparse.gram_cost(true, false) && can_spare(volume(32, n, n));
+}
+
+RowSpan on_principal_axes(const Sample& sample, const Design& design) {
+  PcaOptions all;
+  all.n_components = design.rows();
+  PcaResult pca = principal_axes(sample, all);
+  const Range kept{0, (pca.singular_values.array() > 0).count()};
+  Table scores = Table::owning(design.times(view(pca.components).row_range(kept).transposed()));
+  return {std::move(scores), [axes = std::move(pca.components), kept](const Matrix& weights) {
+            return multiply(view(axes).row_range(kept).transposed(), view(weights));
+          }};
+}
+
+}  // namespace
+
+std::optional<RowSpan> row_span(const Table& x, const Moments& moments, const Loss& loss,
+                                const FitOptions& options) {
+  if (!suits(x, loss, options)) return std::nullopt;
+  const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
+  if (!(trace > 1e-200 && trace < 1e200)) return std::nullopt;
+  // Rows without weight can hold anything, and are left out.
+  const Array counted = Eigen::Map<const Array>(loss.weights, loss.weights ? x.rows : 0).sign();
+  Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols),
+                                       (counted == 0).any() ? counted.data() : nullptr);
+  design.use_summary(moments, {});
+  if (x.sparse() && !pays(design, trace, loss, options)) return std::nullopt;
+  Matrix products = design.gram<double>(true);
+  const bool strong = std::all_of(options.path.begin(), options.path.end(), [&](const Strength& s) {
+    return kEpsilon * trace < 1e-5 * s.l2;
+  });
+  if (!strong && options.centers()) design.part_centered_rows(products);
+  Cholesky cholesky(products, 1e-14);
+  if ((strong && cholesky.damping() < 1e-11) || cholesky.least_pivot() > 1e-9) {
+    Table factor = Table::owning(cholesky.factor(), /*transposed=*/true);
+    return RowSpan{
+        std::move(factor),
+        [design = std::move(design), cholesky = std::move(cholesky)](Matrix weights) {
+          return design.transposed_times(view(cholesky.solve_factor(std::move(weights))));
+        }};
+  }
+  if (x.sparse() || !can_spare(24 * x.entries())) return std::nullopt;
+  return on_principal_axes({x, moments, loss.weights, options.centers()}, design);
+}
+
+}  // namespace pyprep
