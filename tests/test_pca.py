@@ -237,3 +237,10 @@ def test_float32_indicators_of_a_wide_table():
     expected = np.linalg.svd(X - X.mean(axis=0), compute_uv=False)[:15]
     found = PCA(15).fit(X.astype(np.float32)).singular_values_
     assert_allclose(found, expected, rtol=2e-6)
+
+
+@pytest.mark.parametrize("shape", [(200, 12), (12, 200)], ids=str)
+def test_a_fraction_that_is_met_exactly_is_not_exceeded(shape):
+    X = np.random.default_rng(0).normal(size=shape)
+    shares = PCA().fit(X).explained_variance_ratio_.cumsum()[:10]
+    assert [PCA(share).fit(X).n_components_ for share in shares] == list(range(2, 12))

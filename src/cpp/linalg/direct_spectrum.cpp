@@ -31,8 +31,9 @@ class Levels {
       const Index count = fraction > 0 ? 1 : k;
       return GramSpectrum{{Vector::Zero(count), Matrix::Identity(size, count)}, 0};
     }
-    Eigenpairs level =
-        fraction > 0 ? eigh(whole_, size, fraction * problem_.trace()) : leading_pairs(k);
+    // A sum that equals the fraction, but for rounding, does not exceed it.
+    const double enough = (fraction + std::min(1e-13, (1 - fraction) / 2)) * problem_.trace();
+    Eigenpairs level = fraction > 0 ? eigh(whole_, size, enough) : leading_pairs(k);
     if (fraction > 0) k = level.values.size();
     for (Index wanted = k;; level = leading_pairs(wanted - found_.values.size())) {
       Eigenpairs lifted{level.values.cwiseMax(0), lift(level.vectors)};
