@@ -10,6 +10,8 @@
 namespace pyprep {
 namespace {
 
+using Eigen::internal::prefetch;  // Flattening keeps it, and the barrier in ours would slow the
+                                  // tiles.
 using simd::kWidth;
 using simd::Packet;
 using simd::unroll;
@@ -65,7 +67,7 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
   unroll<Rows>([&](auto i) {
     const Index row = std::min<Index>(i, c.rows - 1);  // Spare rows repeat the last one.
     rows[i] = a.row(first + row);
-    for (int j = 0; j < kCols; j += 64 / sizeof *c.data) simd::prefetch(c.row(row) + j);
+    for (int j = 0; j < kCols; j += 64 / sizeof *c.data) prefetch(c.row(row) + j);
   });
   const T* right = b.data;
   const Index step = a.step, depth = b.rows, right_step = b.row_stride;
@@ -90,15 +92,14 @@ EIGEN_DONT_INLINE PYPREP_FLATTEN void multiply_tile(const Result& c, const Left<
     const T* next = rows[0] + Rows * a.row_stride;
     const Index stride = a.row_stride;
     accumulate([=](Index k) {
-      simd::prefetch(next + static_cast<std::size_t>(k) % (Rows == 6 ? 8 : Rows) * stride + k);
+      prefetch(next + static_cast<std::size_t>(k) % (Rows == 6 ? 8 : Rows) * stride + k);
     });
   } else if (const Index ahead = a.right_ahead) {
-    accumulate([&](Index) {
-      unroll<kPackets>([&](auto j) { simd::prefetch(right + ahead + j * kLanes); });
-    });
+    accumulate(
+        [&](Index) { unroll<kPackets>([&](auto j) { prefetch(right + ahead + j * kLanes); }); });
   } else if (kPackets < kPanelPackets && step > 16) {  // And here those of a later tile.
     const T* next = rows[0] + 16;
-    accumulate([=](Index k) { simd::prefetch(next + k * step); });
+    accumulate([=](Index k) { prefetch(next + k * step); });
   } else {
     accumulate([](Index) {});
   }
