@@ -10,8 +10,8 @@
 namespace pyprep {
 namespace {
 
-using Eigen::internal::prefetch;  // Flattening keeps it, and the barrier in ours would slow the
-                                  // tiles.
+// Flattening keeps these, and the barrier in simd::prefetch would slow the tiles.
+using Eigen::internal::prefetch;
 using simd::kWidth;
 using simd::Packet;
 using simd::unroll;

@@ -8,8 +8,8 @@
 
 #include "base/host.h"
 #include "base/parallel.h"
-#include "base/product.h"
 #include "base/simd.h"
+#include "base/transpose.h"
 
 namespace pyprep {
 namespace {
@@ -297,14 +297,14 @@ Matrix sparse_gram(const Compressed& m, const Array& line_scale) {
   return whole;
 }
 
-// Rows are taken to vary in length about as much as their mean.
 double sparse_gram_cost(const Table& x, bool by_columns) {
   const Compressed& m = x.compressed;
   const Index size = by_columns ? x.rows : x.cols;
   double cost = 4 * volume(size, size);
-  // Rows are taken to be alike. Columns seldom are.
-  if (!by_columns)
+  // Rows are taken to vary in length about as much as their mean. Columns vary far more.
+  if (!by_columns) {
     return cost + volume(x.rows) * line_gram_cost(x.entries() / volume(x.rows), size);
+  }
   Indices counts(x.cols);
   m.visit([&](auto, auto indices, auto starts) {
     if (x.storage == Storage::kCsr) {

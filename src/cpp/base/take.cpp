@@ -14,6 +14,7 @@ template <class Size>
 void gather(const char* from, Index stride, const std::int64_t* rows, Range range, Size size,
             char* out) {
   constexpr Index kLine = 64;
+  // The shorter the runs, the more of them must be on their way.
   const Index span = std::min<Index>(size, 6 * kLine), ahead = 12 + 52 / ceil_div(span + 1, kLine);
   for (Index i = range.begin; i < range.end; ++i) {
     if (i + ahead < range.end) {

@@ -49,13 +49,13 @@ DenseOperator::DenseOperator(const Matrix& a, Index k, bool rough)
                                            : packed_traits<double>(a.rows())) {}
 
 Matrix DenseOperator::times(View v) {
-  if (!packed_) packed_ = in_float32() ? packed_product<float>(a_) : packed_product<double>(a_);
+  if (!packed_) packed_ = traits_.float32 ? packed_product<float>(a_) : packed_product<double>(a_);
   return packed_(v);
 }
 
 Eigenpairs DenseOperator::leading_pairs(double tolerance) {
   KrylovOptions options;
-  options.tolerance = in_float32() ? std::max(tolerance, kToleranceInFloat32) : tolerance;
+  options.tolerance = traits_.float32 ? std::max(tolerance, kToleranceInFloat32) : tolerance;
   options.trace = a_.trace();
   options.budget = direct_cost(a_.rows(), k_);
   if (2 * krylov_cost(traits_, k_) < options.budget) {

@@ -16,8 +16,6 @@ class DenseOperator {
   // The k largest, by Lanczos or directly, whichever is faster. See KrylovOptions::tolerance.
   Eigenpairs leading_pairs(double tolerance);
 
-  bool in_float32() const { return traits_.float32; }
-
  private:
   const Matrix& a_;
   Index k_;
