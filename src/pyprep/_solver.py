@@ -9,7 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
+from pyprep._summaries import Moments
 from pyprep._types import Array
+
+# Moving the logits by this much adds at most about 1e-7 to the relative objective.
+LOGIT_SLACK = 5e-4
 
 
 @dataclass(frozen=True)
@@ -40,11 +44,13 @@ class Outcome(NamedTuple):
 class Solution:
     """Models of shape (strengths, outputs, features + 1), with the intercept last."""
 
-    def __init__(self, result: tuple[Array, list[Any], float], mean: Array) -> None:
+    def __init__(
+        self, result: tuple[Array, list[Any], float], moments: Moments
+    ) -> None:
         models, outcomes, self.largest_pull = result
         self.models = models.reshape(len(outcomes), -1, models.shape[1])
         self.outcomes = [Outcome(*outcome) for outcome in outcomes]
-        self.mean = mean
+        self.moments = moments
 
     @property
     def iterations(self) -> Array:
@@ -56,17 +62,33 @@ def output_count(classes: int) -> int:
     return classes if classes > 2 else 1
 
 
-def split_model(
-    model: Array, dtype: np.dtype[Any], mean: Array | None
-) -> tuple[Array, Array]:
-    """Coefficients and intercepts in `dtype`.
+def split_model(model: Array) -> tuple[Array, Array]:
+    """Coefficients and intercepts."""
+    return model[..., :-1].copy(), model[..., -1].copy()
 
-    Given the columns' mean, the intercepts make up for rounding the coefficients.
+
+def round_model(
+    model: Array,
+    dtype: np.dtype[Any],
+    moments: Moments,
+    has_intercept: bool,
+    slack: Array | float = LOGIT_SLACK,
+) -> tuple[Array, Array]:
+    """`split_model` in `dtype`, unless that would move the scores by over `slack`.
+
+    The intercepts make up for what rounding the coefficients does to the mean score.
     """
-    coef, intercept = model[..., :-1].astype(dtype), model[..., -1]
-    if mean is not None and dtype != model.dtype:
-        intercept = intercept + ((model[..., :-1] - coef) * mean).sum(axis=-1)
-    return coef, intercept.astype(dtype)
+    if dtype == model.dtype:
+        return split_model(model)
+    with np.errstate(all="ignore"):
+        coef = model[..., :-1].astype(dtype)
+        lost = model[..., :-1] - coef
+        wanted = model[..., -1] + np.einsum("...j,j", lost, moments.mean)
+        intercept = (wanted if has_intercept else model[..., -1]).astype(dtype)
+        lost *= moments.deviation
+        spread = np.sqrt(np.einsum("...j,...j", lost, lost))
+        harmless = (np.hypot(spread, wanted - intercept) <= slack).all()
+    return (coef, intercept) if harmless else split_model(model)
 
 
 def read_penalty_factor(factors: Any, n_features: int) -> Array | None:

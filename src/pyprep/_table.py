@@ -217,4 +217,4 @@ class Table:
         """Fit linear models; `classes` is 0 for squared loss."""
         moments = self.moments(weights)
         result = core.fit_path(self.data, moments.array, y, weights, classes, options)
-        return Solution(result, moments.mean)
+        return Solution(result, moments)

@@ -114,10 +114,14 @@ Matrix scatter_factor(const Sample& sample) {
       return cholesky.factor() * scale.inverse().matrix().asDiagonal();
     }
   }
+  // On columns of like size, each keeps its own digits.
+  const Array spread = column_spread(sample.moments, sample.center);
   PcaOptions options;
   options.n_components = std::min(sample.x.rows, sample.x.cols);
+  options.column_scale = spread.unaryExpr(&inverse_unit);
   const PcaResult axes = principal_axes(sample, options);
-  return axes.singular_values.asDiagonal() * axes.components;
+  const Vector units = (spread > 0).select(options.column_scale.inverse(), 0);
+  return axes.singular_values.asDiagonal() * axes.components * units.asDiagonal();
 }
 
 }  // namespace pyprep

@@ -194,4 +194,4 @@ class DaskTable(Table):
         result = core.fit_remote_path(
             rows, few.values, moments.array, totals, options, evaluate
         )
-        return Solution(result, moments.mean)
+        return Solution(result, moments)

@@ -100,7 +100,7 @@ def _path(
         0, _options(problem, alphas, l1_ratio, tol, max_iter, **settings)
     )
     warn_unless_converged(solution.outcomes)
-    coefs = solution.models[:, 0, :-1].T.astype(problem.table.model_dtype)
+    coefs = problem.rounded(solution.models[:, 0])[0].T
     result = alphas, coefs, np.array([outcome.gap for outcome in solution.outcomes])
     return (*result, solution.iterations.tolist()) if return_n_iter else result
 

@@ -13,7 +13,7 @@ from pyprep._solver import (
     Options,
     output_count,
     read_penalty_factor,
-    split_model,
+    round_model,
     warn_caller,
     warn_unless_converged,
 )
@@ -154,11 +154,12 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         data = self._read_labelled(X, y, sample_weight)
         start = self._start(data) if self.warm_start else None
         self.classes_ = data.classes
-        dtype = FLOAT64 if self.solver == "liblinear" else data.table.model_dtype
-        monitor = Monitor.of(self, X, y, sample_weight, dtype)
+        monitor = Monitor.of(self, X, y, sample_weight)
         solution = data.solve(self._options(data.table, [C], ratio, start, monitor))
-        mean = solution.mean if self.fit_intercept else None
-        self.coef_, self.intercept_ = split_model(solution.models[0], dtype, mean)
+        dtype = FLOAT64 if self.solver == "liblinear" else data.table.model_dtype
+        self.coef_, self.intercept_ = round_model(
+            solution.models[0], dtype, solution.moments, self.fit_intercept
+        )
         if self.solver == "liblinear" and not self.fit_intercept:
             self.intercept_ = 0.0
         self.n_iter_ = solution.iterations

@@ -13,7 +13,7 @@ from pyprep._estimator import fitting
 from pyprep._input import is_dask
 from pyprep._runtime import core
 from pyprep._solver import Solution, output_count, split_model, warn_unless_converged
-from pyprep._types import FLOAT64, Array, Data
+from pyprep._types import Array, Data
 from pyprep.linear_model._folds import run_folds, score_models
 from pyprep.linear_model._logistic import ADDED_CONSTRAINTS, LogisticRegression
 from pyprep.linear_model._path import Labelled, read_grid
@@ -146,7 +146,7 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
             cs, rs = np.unravel_index(best, by_C.shape[1:])
             C, ratio = self.Cs_[cs].mean(), ratios[rs].mean()
             model = models[np.arange(len(models)), rs, cs].mean(axis=0)
-        self.coef_, self.intercept_ = split_model(model, FLOAT64, None)
+        self.coef_, self.intercept_ = split_model(model)
         paths = models if self.fit_intercept else models[..., :-1]
         self._record(float(C), float(ratio), ratios, paths, scores, n_iter)
         return self

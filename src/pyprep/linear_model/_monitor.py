@@ -2,20 +2,15 @@
 
 from typing import Any
 
-import numpy as np
-
 from pyprep import _sklearn
 from pyprep._solver import split_model
 from pyprep._types import Array, Data
 
 
 class Monitor:
-    def __init__(
-        self, estimator: Any, task: dict[str, Any], dtype: np.dtype[Any]
-    ) -> None:
+    def __init__(self, estimator: Any, task: dict[str, Any]) -> None:
         self._verbose = estimator.verbose
         self._task = {"estimator": estimator, **task}
-        self._dtype = dtype
         self._fit = _sklearn.callback_context(estimator, max(estimator.max_iter, 1) + 1)
         self._stepped = False
         if self._fit is not None:
@@ -23,13 +18,11 @@ class Monitor:
             self._begin_step(None)
 
     @staticmethod
-    def of(
-        estimator: Any, X: Data, y: Data, sample_weight: Data, dtype: np.dtype[Any]
-    ) -> "Monitor | None":
+    def of(estimator: Any, X: Data, y: Data, sample_weight: Data) -> "Monitor | None":
         if not (estimator.verbose or _sklearn.has_callbacks(estimator)):
             return None
         metadata = None if sample_weight is None else {"sample_weight": sample_weight}
-        return Monitor(estimator, {"X": X, "y": y, "metadata": metadata}, dtype)
+        return Monitor(estimator, {"X": X, "y": y, "metadata": metadata})
 
     def _begin_step(self, attributes: dict[str, Array] | None) -> None:
         self._step = self._fit.subcontext(task_name="newton-iter")
@@ -44,7 +37,7 @@ class Monitor:
             print(f"step {iteration}: objective / C {objective:.10g}, gain {gain:.1e}")
         if self._fit is None:
             return False
-        coef, intercept = split_model(model, self._dtype, None)
+        coef, intercept = split_model(model)
         return self._end_step({"coef_": coef, "intercept_": intercept})
 
     def _end_step(self, attributes: dict[str, Array]) -> bool:

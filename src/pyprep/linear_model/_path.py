@@ -12,7 +12,7 @@ from pyprep._solver import (
     Options,
     Solution,
     read_penalty_factor,
-    split_model,
+    round_model,
     warn_unless_converged,
 )
 from pyprep._table import Table
@@ -178,8 +178,9 @@ def logistic_path(
         grid = np.sort(read_grid(Cs))
     solution = data.solve(replace(options, strengths=strengths(grid, l1_ratio)))
     warn_unless_converged(solution.outcomes)
-    mean = solution.mean if fit_intercept else None
-    coefs, intercepts = split_model(solution.models, table.model_dtype, mean)
+    coefs, intercepts = round_model(
+        solution.models, table.model_dtype, solution.moments, fit_intercept
+    )
     names = _sklearn.feature_names(X)
     return LogisticPath(
         grid, coefs, intercepts, solution.iterations, data.classes, names, l1_ratio

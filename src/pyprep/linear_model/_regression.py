@@ -8,7 +8,7 @@ import numpy as np
 from pyprep import _targets
 from pyprep._input import read_new
 from pyprep._runtime import core
-from pyprep._solver import Options, Solution, split_model
+from pyprep._solver import Options, Solution, round_model
 from pyprep._summaries import Moments, Sample
 from pyprep._table import Table
 from pyprep._types import FLOAT64, SCORES, Array, Data
@@ -65,6 +65,13 @@ class Regression:
     def weight(self) -> float:
         return float(self.moments.weight[0])
 
+    def rounded(self, models: Array) -> tuple[Array, Array]:
+        """The coefficients and intercepts to store."""
+        # A float32 prediction is itself off by up to 6e-8 of its size.
+        slack = 1e-5 * self.target_spread + 1e-7 * np.abs(self.target_mean)
+        dtype = self.table.model_dtype
+        return round_model(models, dtype, self.moments, self.center, slack)
+
     def solve_ridge(self, alphas: Array) -> Array:
         """The coefficients for each target and its penalty, by a direct solve."""
         factor, cols = self.factor, self.table.cols
@@ -80,11 +87,11 @@ class Regression:
         if factor is None:
             y = self.targets[:, target] / unit
             problem = (self.table.data, moments.array, y, self.weights)
-            return Solution(core.fit_path(*problem, 0, options), moments.mean)
+            return Solution(core.fit_path(*problem, 0, options), moments)
         X, y = factor[:, : self.table.cols], factor[:, self.table.cols + target] / unit
         options = replace(options, fit_intercept=False)
         result = core.fit_path(X, Moments.of(X).array, y, None, 0, options)
-        solution = Solution(result, moments.mean)
+        solution = Solution(result, moments)
         if self.center:
             models = solution.models
             models[..., -1] = -(models[..., :-1] * moments.mean).sum(axis=-1)
@@ -127,9 +134,7 @@ class LinearRegressor(LinearModel):
     def _store(self, problem: Regression, models: Array) -> None:
         """`models` has a row per centred target, with the intercept last."""
         models[:, -1] += problem.target_mean
-        coef, intercept = split_model(
-            models, problem.table.model_dtype, problem.moments.mean
-        )
+        coef, intercept = problem.rounded(models)
         self.coef_ = coef[0] if len(coef) == 1 else coef
         self.intercept_ = intercept[0] if problem.flat else intercept
         if not self.fit_intercept:
