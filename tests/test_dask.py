@@ -147,6 +147,17 @@ def test_covariance_and_likelihood(spread):
     assert pca.score(data) == pytest.approx(pca.score(local), rel=1e-12)
 
 
+@pytest.mark.parametrize("shape", [(600, 6), (40, 60)])
+def test_covariance_of_collinear_columns_in_very_different_units(shape):
+    data = np.random.default_rng(0).normal(size=shape)
+    data[:, 1], data[:, 2] = data[:, 0] + data[:, 3], 7
+    units = np.logspace(-8, 8, shape[1])
+    chunks = da.from_array(data * units, chunks=(shape[0] // 2, -1))
+    actual = EmpiricalCovariance().fit(chunks).covariance_ / np.outer(units, units)
+    assert_allclose(actual, np.cov(data.T, ddof=0), rtol=0, atol=1e-12)
+    assert not actual[2].any()
+
+
 @layouts
 def test_logistic(spread):
     data, y, weights = spread(X), spread(THREE), spread(WEIGHTS)

@@ -112,6 +112,15 @@ class TestOptimum:
         assert model.predict_proba(X).dtype == np.float32
         assert_optimal(Logistic(X, y, 1, l1_ratio), model, tight)
 
+    @pytest.mark.parametrize("intercept", [True, False])
+    def test_float32_that_cannot_hold_the_model(self, intercept, classes, l1_ratio):
+        X, y = classification(classes=classes)
+        X = (X + 1e6).astype(np.float32)
+        settings = {"l1_ratio": l1_ratio, "fit_intercept": intercept}
+        model = LogisticRegression(**settings).fit(X, y)
+        double = LogisticRegression(**settings).fit(X.astype(float), y)
+        assert_allclose(model.predict_proba(X), double.predict_proba(X), atol=1e-4)
+
     def test_warm_start(self, classes, l1_ratio):
         X, y = classification(classes=classes)
         model = LogisticRegression(l1_ratio=l1_ratio, warm_start=True).fit(X, y)
@@ -174,6 +183,14 @@ class TestNoPenalty:
         with pytest.warns(ConvergenceWarning, match="classes are separable"):
             model = LogisticRegression(penalty=None, solver=solver).fit(form(X), y)
         assert np.isfinite(model.coef_).all()
+
+    @pytest.mark.parametrize("least", [1e-2, 1e-3])
+    def test_column_whose_sign_separates_some_rows(self, least, form, solver, classes):
+        X, y = classification(300, 5, classes)
+        X[:, -1] = np.where(y == 1, 1, -1) * (np.arange(300) % 5 == 0)
+        X[0, -1] *= least
+        with pytest.warns(ConvergenceWarning, match="classes are separable"):
+            LogisticRegression(penalty=None, solver=solver).fit(form(X), y)
 
     def test_nearly_separable_has_an_optimum(self, form, solver, classes):
         X = np.linspace(0, classes, 400, endpoint=False)[:, None]

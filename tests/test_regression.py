@@ -169,6 +169,14 @@ def test_float32(model):
     assert_allclose(single.predict(X), double.predict(X), atol=1e-3)
 
 
+@pytest.mark.parametrize("model", [Lasso(0.01), ElasticNet(0.01), Ridge()], ids=repr)
+def test_float32_that_cannot_hold_the_model(model):
+    X, y = regression()
+    X = (X + 1e6).astype(np.float32)
+    single, double = clone(model).fit(X, y), clone(model).fit(X.astype(float), y)
+    assert_allclose(single.predict(X), double.predict(X), atol=1e-4)
+
+
 @pytest.mark.parametrize("model", [Lasso(), ElasticNet(), Ridge()], ids=repr)
 def test_constant_target_and_single_row(model):
     X, _ = regression()
@@ -337,6 +345,17 @@ def test_ridge_on_few_documents_of_raw_counts(container, fit_intercept):
     model = Ridge(0.1, fit_intercept=fit_intercept).fit(container(X), y, weights)
     objective = Squared(X, y, 0, 0.1, weights=weights, intercept=fit_intercept)
     assert objective.violation(model.coef_, model.intercept_) < 1e-8
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_elastic_net_on_many_sparse_columns_with_large_twins(seed):
+    X, y = regression(600, 700, seed=seed)
+    X *= np.random.default_rng(seed).random(X.shape) < 0.05
+    X[:, 1] *= 2e3
+    X[:, 0] += X[:, 1]
+    model = ElasticNet(3e-3).fit(sparse.csr_array(X), y)
+    tight = ElasticNet(3e-3, tol=1e-9).fit(X, y)
+    assert_optimal(Squared(X, y, 0.9, 0.9), model, tight)
 
 
 def test_lasso_on_few_sparse_columns_with_large_twins():

@@ -95,21 +95,26 @@ class Solver {
   }
 
   // Sweeps are as slow in a valley as at the minimum. Where no direct solve will tell the two apart
-  // and the fit may end, the slopes must: each could at most carry its weight about as far again.
+  // and the fit may end, the slopes must: each could at most carry its weight about as far again,
+  // and one pair as far as the others are in the penalty's units.
   bool settles(double progress, const Indices& listed) const {
     if (!slow(progress)) return false;
     if (model_.matrix() || !decisive()) return true;
     const double last = std::max(progress, leap_);
     if (last <= 1e-3 * options_.noise) return true;
     const Vector current = slopes(listed);
-    double most = 0;
+    const auto paid = (x_.array() != 0).select(penalty_.l1 * x_.array().abs(), 0);
+    const double usual = paid.sum() / volume(std::max<Index>((paid > 0).count(), 1));
+    const bool moves = last > 1e-7 * options_.negligible;
+    double each = 0, one = 0;
     for (Index a = 0; a < current.size(); ++a) {
       const Index c = listed[a];
       if (x_[c] == penalty_.lowest[c] && current[a] > 0) continue;
-      const double reach = last <= 1e-7 * options_.negligible ? 0 : std::abs(x_[c]);
-      most += most_gain(c, penalty_.violation(c, x_[c], current[a]), reach);
+      const double slope = penalty_.violation(c, x_[c], current[a]), l1 = penalty_.l1[c];
+      each += most_gain(c, slope, moves ? std::abs(x_[c]) : 0);
+      if (moves && l1 > 0) one = std::max(one, most_gain(c, slope, usual / l1));
     }
-    return most <= 6 * options_.negligible;
+    return std::max(each, 2 * one) <= 6 * options_.negligible;
   }
 
   // The most that one valley may hold, by the slopes that the last sweep met.

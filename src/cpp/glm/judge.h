@@ -52,11 +52,9 @@ class Judge {
     // The Newton decrement measures the distance to the optimum only while no margin moves far.
     // A well-classified outlier can hold all the curvature of a column and almost none of the loss.
     if ((may_separate_ || outliers_) && line.length > 0 && (small || step.gain < 1e-9 * size)) {
-      const Objective::Movement movement = objective_.movement();
-      recession_ = movement.recedes ? recession_ + line.length : 0;
-      // An outlier lets go once exp(-margin) outweighs its square; a separating feature never does.
-      if (may_separate_ && recession_ > (outliers_ ? 50 : 8)) return Stop::kSeparable;
-      if (movement.largest > 0.3) return std::nullopt;
+      const Objective::Movement moves = objective_.movement();
+      if (may_separate_ && separates(moves, line.length)) return Stop::kSeparable;
+      if (std::max(moves.inward, moves.outward) > kFar) return std::nullopt;
     }
     const bool idle =
         !shrinking && before - now <= std::clamp(0.1 * step.gain, kRounding * size, 1e-7 * size);
@@ -81,6 +79,20 @@ class Judge {
  private:
   // Relative changes below this cannot be told from rounding in the objective.
   static constexpr double kRounding = 1e-14;
+  static constexpr double kFar = 0.3;  // A move of a margin that changes its curvature much.
+
+  // A direction that takes rows into their class, and none out of it, shows that there is no
+  // optimum. It takes a run of steps if some rows do go out a little.
+  bool separates(Objective::Movement moves, double length) {
+    const double before = std::exchange(last_inward_, moves.inward);
+    const bool recedes = moves.inward > 0.03 && moves.outward < 0.01 * moves.inward;
+    recession_ = recedes ? recession_ + length : 0;
+    // An outlier looks the same until exp(-margin) outweighs its square, and then the steps shrink
+    // at once. Under separation only rounding shortens them, and slowly.
+    const bool fades = moves.inward <= kFar && moves.inward > 0.6 * before;
+    const bool sure = recedes && moves.outward < 1e-6 * moves.inward && (fades || !outliers_);
+    return sure || recession_ > (outliers_ ? 50 : 8);
+  }
 
   const Objective& objective_;
   const Penalty& penalty_;
@@ -90,6 +102,7 @@ class Judge {
   double previous_gain_ = kInfinity;  // Of the last conclusive step.
   double last_gain_ = kInfinity;
   double recession_ = 0;  // The length of the latest run of receding steps.
+  double last_inward_ = kInfinity;
   int idle_steps_ = 0;
   bool exhausted_ = false;  // Rounding prevents any more progress.
 };

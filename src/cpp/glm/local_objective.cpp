@@ -298,18 +298,18 @@ void LocalObjective::advance(double length) {
 }
 
 Objective::Movement LocalObjective::movement() const {
-  double least = 0, most = 0;
+  Movement moves;
   for (Index i = 0; i < rows; ++i) {
     const Index label = loss_.labels[i];
     for (Index k = 0; k < outputs; ++k) {
       if (!(loss_.curvature(i, k, state_) > 1e-100 * loss_.weight(i))) continue;
       const double gain = outputs == 1 ? (label ? direction_(i, 0) : -direction_(i, 0))
                                        : direction_(i, label) - direction_(i, k);
-      least = std::min(least, gain);
-      most = std::max(most, gain);
+      moves.inward = std::max(moves.inward, gain);
+      moves.outward = std::max(moves.outward, -gain);
     }
   }
-  return {std::max(most, -least), most > 0.5 && least > -0.01 * most};
+  return moves;
 }
 
 }  // namespace pyprep

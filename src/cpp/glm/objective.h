@@ -106,8 +106,7 @@ class Objective {
 
   // What the full step does to the margins of rows that still have any curvature.
   struct Movement {
-    double largest = 0;
-    bool recedes = false;  // Some rows go well into their class, and none goes out of it.
+    double inward = 0, outward = 0;  // The longest moves into a row's class, and out of it.
   };
 
   virtual Movement movement() const = 0;

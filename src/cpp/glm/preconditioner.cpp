@@ -43,8 +43,8 @@ bool Preconditioner::become_exact() {
 }
 
 bool Preconditioner::blurs() const {
-  // Several classes always have one direction without curvature.
-  return outputs_ == 1 && factored() && factors_[0].least_pivot() < 10 * Fidelity{}.rounding();
+  const auto weak = [](const Cholesky& f) { return f.least_pivot() < 10 * Fidelity{}.rounding(); };
+  return std::any_of(factors_.begin(), factors_.end(), weak);
 }
 
 double Preconditioner::build_cost() const {
@@ -123,6 +123,12 @@ void Preconditioner::build_factors(const Array& l2) {
         const double share = product_rounding(l2[c / repeat] > 0 && !costs_.remote);
         rounding_(c / repeat, k + c % repeat) = share * std::min(h(c, c), most);
         h(c, c) += l2[c / repeat];
+      }
+      // Moving all classes together has no curvature, and no part in any step. Giving it some
+      // leaves small pivots only where columns cancel.
+      for (Index c = 0; repeat > 1 && c < block; c += repeat) {
+        auto classes = h.block(c, c, repeat, repeat);
+        classes.array() += classes.diagonal().minCoeff() / volume(repeat);
       }
       factors_[k] = Cholesky(h, fidelity_.rounding());
     }

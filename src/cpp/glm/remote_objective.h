@@ -78,10 +78,10 @@ class RemoteObjective final : public Objective {
   }
 
   // The rows are out of reach, but the columns' extremes bound how far one weight moves them. A
-  // step that moves them far and gains almost nothing is taken to recede.
+  // step that moves them far and gains almost nothing is taken to be inward, though not for sure.
   Movement movement() const override {
     const double largest = (reach_.matrix().asDiagonal() * direction_).cwiseAbs().maxCoeff();
-    return {largest, largest > 0.3};
+    return {largest, largest > 0.3 ? 1e-3 * largest : largest};
   }
 
  private:
