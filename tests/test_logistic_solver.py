@@ -1,5 +1,7 @@
 """The logistic fit is the optimum, by the optimality conditions and by scikit-learn."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -20,7 +22,7 @@ from scipy import sparse
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning
 
-from pyprep.linear_model import LogisticRegression
+from pyprep.linear_model import LogisticRegression, logistic_path
 from pyprep.preprocessing import normalize
 
 TIGHT = {"tol": 1e-10, "max_iter": 1000}
@@ -459,6 +461,71 @@ def test_wide_table_with_a_weak_penalty_and_two_large_twins(seed, classes):
     assert_near_tight_fit(X, y, 1e4, 0)
 
 
+class TestRoundedCopy:
+    """Binary L2 fits of wide enough rows make most passes over 8 or 16 bit levels."""
+
+    @staticmethod
+    def assert_near_optimum(X, y, C, model, weights=None):
+        tight = LogisticRegression(C=C, solver="cd", tol=1e-7).fit(X, y, weights)
+        objective = Logistic(X, y, C, 0, weights=weights)
+        best = objective.value(tight.coef_, tight.intercept_)
+        assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
+
+    @pytest.mark.parametrize("order", "CF")
+    @pytest.mark.parametrize("shape", [(1037, 83), (250, 301)])
+    @pytest.mark.parametrize("C", [1e-3, 1, 1e5])
+    def test_edges_of_tiles(self, C, shape, order):
+        X, y = classification(*shape)
+        check(np.array(X, order=order), y, weights_for(y), C=C)
+
+    @pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-5, 1e-6])
+    def test_signal_below_one_level(self, gap):
+        X, y = classification(2000, 90)
+        X[:, 0] = (X[:, 1] + gap * (y + X[:, 0])) / gap
+        X[:, 1] /= gap
+        self.assert_near_optimum(X, y, 1, LogisticRegression().fit(X, y))
+
+    def test_rows_without_weight_lie_beyond_the_levels(self):
+        X, y = classification(2000, 90)
+        kept = np.arange(2000) % 10 > 0
+        X[~kept] *= 1e200
+        model = LogisticRegression().fit(X, y, kept)
+        self.assert_near_optimum(X[kept], y[kept], 1, model)
+
+    @pytest.mark.parametrize("unit", [1e-120, 1e120])
+    def test_weights_beyond_float32(self, unit):
+        X, y = classification(2000, 90)
+        model = LogisticRegression(C=1 / unit).fit(X, y, np.full(2000, unit))
+        self.assert_near_optimum(X, y, 1, model)
+
+    @pytest.mark.parametrize("order", "CF")
+    @pytest.mark.parametrize("collinear", [False, True])
+    def test_one_byte(self, collinear, order):
+        rng = np.random.default_rng(0)
+        X = np.array(rng.standard_normal((75001, 163), np.float32), order=order)
+        y = X[:, :20].sum(axis=1) + rng.logistic(size=len(X)) > 0
+        if collinear:
+            X[:, :3] = X[:, 3:6] + X[:, 6:9]
+        model = LogisticRegression().fit(X, y)
+        # Fewer than 20 iterations leave no room for the copy.
+        tight = LogisticRegression(tol=1e-7, max_iter=19).fit(X, y)
+        objective = Logistic(X, y, 1, 0)
+        best = objective.value(tight.coef_, tight.intercept_)
+        assert objective.value(model.coef_, model.intercept_) <= best * (1 + 1e-6)
+
+    def test_path(self):
+        X, y = classification(1500, 90)
+        path = logistic_path(X, y, l1_ratio=0, Cs=np.logspace(-4, 2, 25))
+        for i in range(0, 25, 4):
+            model = SimpleNamespace(coef_=path.coefs[i], intercept_=path.intercepts[i])
+            self.assert_near_optimum(X, y, path.Cs[i], model)
+
+    def test_steps_are_counted_once(self, capsys):
+        model = LogisticRegression(verbose=1).fit(*classification(1500, 90))
+        steps = [line.split(":")[0] for line in capsys.readouterr().out.splitlines()]
+        assert steps == [f"step {i + 1}" for i in range(model.n_iter_[0])]
+
+
 class TestLargeEnoughForEveryMethod:
     """Small problems go straight to exact Hessians, and skip the cheaper steps."""
 
@@ -546,3 +613,14 @@ def test_wide_table_whose_rows_without_weight_are_huge(container):
         for more in ({}, TIGHT)
     )
     assert_optimal(objective, model, tight)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+def test_one_huge_row_in_columns_that_are_mostly_zero(classes):
+    """Too few values are sampled there to tell the row for an outlier."""
+    for seed in range(60):
+        rng = np.random.default_rng(seed)
+        X, y = classification(2000, 60, classes, seed=seed)
+        X = np.abs(X) * (rng.random(X.shape) < 0.05)
+        X[0] *= 1e4
+        assert_near_tight_fit(X, y, 2, 0)

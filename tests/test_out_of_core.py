@@ -36,7 +36,7 @@ def results(X, y, C):
         "max-abs": MaxAbsScaler().fit(X).scale_,
         "pca": PCA(3).fit_transform(X)[-BLOCK_ROWS:].copy(),
         "incremental": IncrementalPCA(3).fit(X).components_,
-        "l2": LogisticRegression(C=C, tol=1e-6).fit(X, y).coef_,
+        "l2": LogisticRegression(C=C, tol=1e-8).fit(X, y).coef_,
         "l1": LogisticRegression("l1", C=C, tol=1e-6).fit(X, y).coef_,
         "pipeline": fused.fit(X, y).predict_proba(X)[-BLOCK_ROWS:].copy(),
     }

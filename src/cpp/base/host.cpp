@@ -56,6 +56,8 @@ MatrixOf<T> allocate(Index rows, Index cols, const char* purpose) {
   return m;
 }
 
+template MatrixOf<std::int8_t> allocate(Index, Index, const char*);
+template MatrixOf<std::int16_t> allocate(Index, Index, const char*);
 template MatrixOf<float> allocate(Index, Index, const char*);
 template Matrix allocate(Index, Index, const char*);
 

@@ -85,7 +85,7 @@ void convert_with(const char* from, const ColumnGroup& group, const Map& map, In
     return;
   }
   const auto each_row = [&](auto apply) {
-    constexpr Index kAhead = 4, kLine = 64;
+    constexpr Index kAhead = 4, kLine = 64, kPiece = 1024 / sizeof(S);
     const Index span = std::min<Index>(out.cols * sizeof(S), 8 * kLine);
     for (Index i = 0; i < out.rows; ++i) {
       if (picks && i + kAhead < out.rows && col_stride == sizeof(S)) {
@@ -93,7 +93,16 @@ void convert_with(const char* from, const ColumnGroup& group, const Map& map, In
         for (Index byte = 0; byte < span; byte += kLine) simd::prefetch(next + byte);
       }
       const char* row = from + (picks ? picks[i] : i) * row_stride;
-      convert_run<S, Real>(row, col_stride, out.cols, out.row(i), apply);
+      if (picks || col_stride != sizeof(S)) {
+        convert_run<S, Real>(row, col_stride, out.cols, out.row(i), apply);
+        continue;
+      }
+      for (Index j = 0; j < out.cols; j += kPiece) {
+        const Index count = std::min(kPiece, out.cols - j);
+        simd::prefetch_ahead(row + j * sizeof(S), count * sizeof(S));
+        convert_run<S, Real>(row + j * sizeof(S), sizeof(S), count, out.row(i) + j,
+                             [=](Real x, Index k) { return apply(x, j + k); });
+      }
     }
   };
   if (map.empty()) return each_row([](Real x, Index) { return x; });

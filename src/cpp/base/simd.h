@@ -71,6 +71,23 @@ EIGEN_ALWAYS_INLINE Packet<Real> load_as(const T* from) {
   }
 }
 
+// Of one or two bytes each.
+template <class T>
+EIGEN_ALWAYS_INLINE Packet<float> load_integers(const T* from) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  return _mm512_cvtepi32_ps(sizeof(T) == 1 ? _mm512_cvtepi8_epi32(_mm_loadu_epi8(from))
+                                           : _mm512_cvtepi16_epi32(_mm256_loadu_epi16(from)));
+#elif defined(EIGEN_VECTORIZE_AVX2)
+  const auto* packed = reinterpret_cast<const __m128i*>(from);
+  return _mm256_cvtepi32_ps(sizeof(T) == 1 ? _mm256_cvtepi8_epi32(_mm_loadl_epi64(packed))
+                                           : _mm256_cvtepi16_epi32(_mm_loadu_si128(packed)));
+#else
+  float wide[kWidth<float>];
+  std::copy_n(from, kWidth<float>, wide);
+  return load<float>(wide);
+#endif
+}
+
 template <int Lanes, class T>
 EIGEN_ALWAYS_INLINE PacketOf<T, Lanes> broadcast(T value) {
   return Eigen::internal::pset1<PacketOf<T, Lanes>>(value);

@@ -11,14 +11,16 @@ using simd::unroll;
 
 constexpr Index kStep = 32;  // Rows at a time.
 
-// Both sides have contiguous rows. Column j is multiplied by scale[j], if there is a scale.
-void copy_transposed(View from, Strided<double> to, const double* scale) {
-  constexpr int kSize = simd::kWidth<double>;
+}  // namespace
+
+template <class T>
+void copy_transposed(Strided<const T> from, Strided<T> to, const T* scale) {
+  constexpr int kSize = simd::kWidth<T>;
   Range{0, from.cols}.in_steps(kSize, [&](Range cols) {
     Index i = 0;
     for (; cols.size() == kSize && i + kSize <= from.rows; i += kSize) {
-      const auto factors = scale ? simd::load(scale + cols.begin) : simd::broadcast(1.0);
-      simd::Square<double> block;
+      const auto factors = scale ? simd::load(scale + cols.begin) : simd::broadcast(T{1});
+      simd::Square<T> block;
       unroll<kSize>([&](auto u) {
         block.packet[u] = simd::pmul(simd::load(from.row(i + u) + cols.begin), factors);
       });
@@ -33,7 +35,7 @@ void copy_transposed(View from, Strided<double> to, const double* scale) {
   });
 }
 
-}  // namespace
+template void copy_transposed(Strided<const float>, Strided<float>, const float*);
 
 Matrix transposed(const Matrix& m, const Array& scale) {
   Matrix rows = allocate(m.cols(), m.rows(), "a transposed matrix");
@@ -50,7 +52,7 @@ void mirror_upper(Matrix& m) {
   for_ranges(Partition(m.rows(), volume(m.rows()) / 2, 0, kStep), [&](Range task) {
     task.in_steps(kStep, [&](Range rows) {
       const Range right{rows.end, m.cols()};
-      copy_transposed(view(m).block(rows, right), target(m).block(right, rows), nullptr);
+      copy_transposed(view(m).block(rows, right), target(m).block(right, rows));
       for (Index i = rows.begin; i < rows.end; ++i) {
         for (Index j = rows.begin; j < i; ++j) m(i, j) = m(j, i);
       }

@@ -5,6 +5,10 @@
 
 namespace pyprep {
 
+// On one thread. Both sides have contiguous rows. Column j is multiplied by scale[j], if given.
+template <class T>
+void copy_transposed(Strided<const T> from, Strided<T> to, const T* scale = nullptr);
+
 // The columns of m as rows, each times its scale if any are given.
 Matrix transposed(const Matrix& m, const Array& scale = {});
 

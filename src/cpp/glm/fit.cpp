@@ -9,6 +9,7 @@
 #include "glm/coordinates.h"
 #include "glm/dual_start.h"
 #include "glm/local_objective.h"
+#include "glm/rounded_objective.h"
 #include "glm/row_span.h"
 #include "stats/outliers.h"
 
@@ -45,7 +46,8 @@ double step_ratio(const std::vector<Strength>& path, Index i) {
   return next > 0 && next < std::min(1.0, 2 * last) ? next / last : 0;
 }
 
-Path solve_path(Objective& objective, const Coordinates& coordinates, const Vector& null_intercepts,
+template <class Kind>
+Path solve_path(Kind& objective, const Coordinates& coordinates, const Vector& null_intercepts,
                 Matrix start, const FitOptions& options) {
   const Index outputs = objective.outputs, size = objective.features + 1,
               count = length(options.path);
@@ -59,6 +61,7 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
   for (Index i = 0; i < count; ++i) {
     const Penalty penalty = coordinates.penalty(options.path[i]);
     const bool smooth = penalty.smooth() && !options.coordinate_descent;
+    if (stepper) stepper->new_penalty();
     const Matrix before = count > 2 ? std::exchange(previous, weights) : Matrix();
     if (std::exchange(was_smooth, smooth) != smooth || !stepper) {
       stepper = smooth ? make_smooth_stepper(objective) : make_sparse_stepper(objective);
@@ -76,8 +79,13 @@ Path solve_path(Objective& objective, const Coordinates& coordinates, const Vect
         return options.monitor(summary, [&] { return Matrix(write(w)); });
       };
     }
-    path.summaries.push_back(
-        minimize(objective, *stepper, penalty, weights, options.newton, monitor));
+    if constexpr (std::is_same_v<Kind, RoundedObjective>) {
+      path.summaries.push_back(
+          objective.minimize(*stepper, penalty, weights, options.newton, monitor));
+    } else {
+      path.summaries.push_back(
+          minimize(objective, *stepper, penalty, weights, options.newton, monitor));
+    }
     write(weights);
   }
   if (options.path.back().l1 == kInfinity) {
@@ -100,11 +108,15 @@ Path fit_directly(const Table& x, const Moments& moments, const Loss& loss,
                   const FitOptions& options, bool outliers) {
   const Coordinates coordinates(moments, options);
   Design design = Design::standardized(x, moments, options.centers(), coordinates.scale());
-  LocalObjective objective(copied_if_small(std::move(design), loss.outputs), loss,
-                           options.fit_intercept, outliers);
   const Vector intercepts = loss.null_intercepts(loss.target_summary(x.rows));
   Matrix start = options.start.transpose();
   if (start.size() == 0) start = dual_start(x, moments, loss, intercepts, options);
+  if (!outliers && RoundedObjective::suits(x, loss, options)) {
+    RoundedObjective objective(design, moments, loss, options.fit_intercept);
+    return solve_path(objective, coordinates, intercepts, std::move(start), options);
+  }
+  LocalObjective objective(copied_if_small(std::move(design), loss.outputs), loss,
+                           options.fit_intercept, outliers);
   return solve_path(objective, coordinates, intercepts, std::move(start), options);
 }
 

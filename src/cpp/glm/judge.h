@@ -19,9 +19,11 @@ class Judge {
         first_value_(first_value),
         logistic_(objective.family == Family::kLogistic),
         may_separate_(logistic_ && penalty.free_features > 0),
-        outliers_(objective.costs().outliers) {}
+        outliers_(objective.costs().outliers),
+        far_rows_(outliers_ || (logistic_ && !objective.costs().sparse &&
+                                !objective.costs().remote && penalty.reach.maxCoeff() > 10)) {}
 
-  double tolerance() const { return 25 * options_.tol * options_.tol; }
+  double tolerance() const { return options_.tolerance(); }
 
   // What gains are relative to. Squared loss can reach zero, and then has no size of its own.
   double scale(double value) const { return value + (logistic_ ? 0 : kRounding * first_value_); }
@@ -51,7 +53,7 @@ class Judge {
     }
     // The Newton decrement measures the distance to the optimum only while no margin moves far.
     // A well-classified outlier can hold all the curvature of a column and almost none of the loss.
-    if ((may_separate_ || outliers_) && line.length > 0 && (small || step.gain < 1e-9 * size)) {
+    if ((may_separate_ || far_rows_) && line.length > 0 && (small || step.gain < 1e-9 * size)) {
       const Objective::Movement moves = objective_.movement();
       if (may_separate_ && separates(moves, line.length)) return Stop::kSeparable;
       if (std::max(moves.inward, moves.outward) > kFar) return std::nullopt;
@@ -99,6 +101,7 @@ class Judge {
   const NewtonOptions& options_;
   const double first_value_;
   const bool logistic_, may_separate_, outliers_;
+  const bool far_rows_;               // Some values lie many deviations out.
   double previous_gain_ = kInfinity;  // Of the last conclusive step.
   double last_gain_ = kInfinity;
   double recession_ = 0;  // The length of the latest run of receding steps.

@@ -69,7 +69,7 @@ class PenaltyLine {
 
 LineSearch search_line(Objective& objective, const Step& step, const Matrix& weights,
                        const Penalty& penalty, double start_loss, double scale, double longest,
-                       bool last) {
+                       bool rough) {
   const PenaltyLine line(step, weights, penalty);
   const double noise = 1e-14 * scale;
   const double start_slope =
@@ -95,7 +95,7 @@ LineSearch search_line(Objective& objective, const Step& step, const Matrix& wei
       result.length = t;
       result.gain = -change;
       const bool good =
-          step.gain <= noise || costly || (last && !result.unfinished) ||
+          step.gain <= noise || costly || (rough && !result.unfinished) ||
           std::abs(slope) <= -flat_enough * start_slope || (slope < 0 && t >= longest) ||
           (t == 1 && slope > 0 && !step.coordinates.empty() && change < -step.gain / 2);
       if (good) break;

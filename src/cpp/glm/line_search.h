@@ -14,9 +14,9 @@ struct LineSearch {
 };
 
 // `start_loss` is the loss before any probe. `scale` is the size of the objective, which sets that
-// of its rounding error. A `last` step need not be refined.
+// of its rounding error. A `rough` step need not be refined.
 LineSearch search_line(Objective& objective, const Step& step, const Matrix& weights,
                        const Penalty& penalty, double start_loss, double scale, double longest,
-                       bool last);
+                       bool rough);
 
 }  // namespace pyprep

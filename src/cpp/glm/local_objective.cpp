@@ -248,13 +248,21 @@ void LocalObjective::set_direction(const Indices& coordinates, const Vector& val
 // Like Design's, with the intercept's column. The link's first sums are those of its results.
 Design::RoundTrip LocalObjective::round_trip(View v, const Design::Link& link) const {
   const Eigen::RowVectorXd intercepts = intercept_ * v.eigen().bottomRows(1);
-  auto trip = design_.round_trip(v.row_range({0, features}), outputs + 3,
-                                 [&](Range some, MatrixMap block, Vector& sums) {
-                                   add_to_rows(block, intercepts);
-                                   link(some, block, sums);
-                                 });
+  auto trip =
+      pass(v.row_range({0, features}), outputs + 3, [&](Range some, MatrixMap block, Vector& sums) {
+        add_to_rows(block, intercepts);
+        link(some, block, sums);
+      });
   trip.product = with_last_row(std::move(trip.product), intercept_ * trip.sums.head(outputs));
   return trip;
+}
+
+Matrix LocalObjective::gradient_by_round_trip() const {
+  const auto link = [&](Range some, MatrixMap block, Vector& sums) {
+    block = rows_of(scratch_, some);
+    add_column_sums(block, sums.data());
+  };
+  return round_trip(as_weights(Vector::Zero((features + 1) * outputs)), link).product;
 }
 
 Matrix LocalObjective::look_ahead(const Vector& values) {

@@ -6,7 +6,7 @@
 
 namespace pyprep {
 
-class LocalObjective final : public Objective {
+class LocalObjective : public Objective {
  public:
   // `intercept` is the value in the intercept's column: 1, or 0 for a model without one.
   // `outliers` says that a few rows may hold nearly all the curvature of a column.
@@ -30,6 +30,13 @@ class LocalObjective final : public Objective {
   Probe probe(double length) override;
   void advance(double length) override;
   Movement movement() const override;
+
+ protected:
+  // Every pass that goes there and back is made by this.
+  virtual Design::RoundTrip pass(View v, Index sum_count, const Design::Link& link) const {
+    return design_.round_trip(v, sum_count, link);
+  }
+  Matrix gradient_by_round_trip() const;
 
  private:
   struct Packed {

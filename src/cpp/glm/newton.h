@@ -14,6 +14,8 @@ struct NewtonOptions {
   Index max_iter = 100;
   // For squared loss: the fit also needs a duality gap of at most this. Negative for no such test.
   double gap_limit = -1;
+
+  double tolerance() const { return 25 * tol * tol; }
 };
 
 enum class Stop {

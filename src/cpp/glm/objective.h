@@ -30,13 +30,14 @@ struct Fidelity {
 // finite along columns that cancel exactly. Without a penalty, it alone keeps their weights small.
 inline double product_rounding(bool penalized) { return penalized ? 1e-24 : Fidelity{}.rounding(); }
 
-// What guides the choices between methods. Costs are nanoseconds on one core, from shapes alone.
+// What guides the choices between methods. Costs are nanoseconds on one core.
 struct Costs {
   double pass = 0;    // A Hessian-vector product.
   double column = 0;  // A coordinate's update against its column; infinite if there is none.
   bool sparse = false;
-  bool outliers = false;  // A few rows may hold nearly all the curvature of a column.
-  bool remote = false;    // Every new point costs a whole pass, and brings its exact Hessian.
+  bool outliers = false;      // A few rows may hold nearly all the curvature of a column.
+  bool remote = false;        // Every new point costs a whole pass, and brings its exact Hessian.
+  bool uncorrelated = false;  // The columns seem so, and a diagonal may do as well as a factor.
 
   // Whether steps must come from the exact and current Hessian, whatever that costs.
   bool exact() const { return outliers || remote; }

@@ -19,7 +19,8 @@ Preconditioner::Preconditioner(Objective& objective)
       costs_(objective.costs()),
       size_(objective.features + 1),
       outputs_(objective.outputs),
-      always_current_(costs_.exact()) {
+      always_current_(costs_.exact()),
+      hopeful_(costs_.uncorrelated) {
   const Index rows = objective.rows, all = size_ * outputs_;
   const bool affordable = hessian_cost(rows, all, {}) + cholesky_cost(all) < 4 * costs_.pass + 50e3;
   coupled_ = costs_.remote || outputs_ == 1 || affordable || (costs_.exact() && all <= 1024);
@@ -54,11 +55,11 @@ double Preconditioner::build_cost() const {
 }
 
 bool Preconditioner::worth_building() const {
-  if (!can_factor_) return false;
+  if (!can_factor_ || (hopeful_ && !always_current_)) return false;
   const double cost = build_cost();
   if (always_current_ || stale_ || (cost < 100e3 && drift_ > 0)) return true;
   const bool cheap = cost < 2 * costs_.pass + 100e3, repays = future_waste_ > 0.7 * cost;
-  if (!factored()) return cheap || (repays && wasted_ > 0.4 * cost);
+  if (!factored()) return cheap || wasted_ > (repays ? 0.4 : 1.5) * cost;
   if (drift_ > 0.1) return cheap || (repays && wasted_ > 0.7 * cost);
   return drift_ > 0 && wasted_ > 1.5 * cost;
 }
@@ -83,6 +84,7 @@ void Preconditioner::record_solve(Index passes, double digits_left) {
   const double spent = volume(passes - 1) * costs_.pass;
   longest_solve_ = std::max(longest_solve_, passes);
   wasted_ += spent;
+  hopeful_ &= passes <= 4;
   // Newton steps gain about two digits each, and a factor does not save them their first passes.
   future_waste_ = std::max(1.0, digits_left / 2) * (spent - costs_.pass);
   if (drift_ > 0 || !factored() || spent <= 2 * build_cost()) return;
@@ -98,7 +100,8 @@ void Preconditioner::record_solve(Index passes, double digits_left) {
 
 void Preconditioner::record_approach(Index steps, double steps_left) {
   longest_solve_ = std::max(longest_solve_, steps / 3);
-  wasted_ = volume(steps) * costs_.pass;
+  hopeful_ &= volume(steps) + steps_left <= 16;
+  wasted_ += costs_.pass;
   future_waste_ = (steps_left - 8) * costs_.pass;  // Newton steps take about that many.
 }
 

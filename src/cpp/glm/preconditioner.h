@@ -62,6 +62,7 @@ class Preconditioner {
   bool coupled_;     // Whether one factor spans all outputs, or each has its own.
   bool can_factor_;  // Within bounded memory.
   bool always_current_;
+  bool hopeful_;  // The diagonal may yet do as well as cheap factors.
   Fidelity fidelity_;
 
   std::vector<Cholesky> factors_;

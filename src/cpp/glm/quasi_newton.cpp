@@ -51,6 +51,7 @@ QuasiNewton::QuasiNewton(Objective& objective, const Preconditioner& preconditio
       scratch_(allocate(weights.rows(), weights.cols(), kPurpose)),
       preconditioned_(allocate(weights.rows(), weights.cols(), kPurpose)) {
   for_ranges(rows_, [&](Range r) { add_scaled_rows(gradient_, penalty.l2, weights, r); });
+  most_left_ = most_gain_left(penalty, gradient_, objective.total_curvature());
   // As many as cost a fifth of a pass to consult.
   const double affordable = 0.2 * objective.costs().pass / volume(weights.size());
   const Index depth = static_cast<Index>(std::clamp(affordable, 5.0, 16.0));
@@ -99,6 +100,7 @@ void QuasiNewton::remember(double length) {
 }
 
 bool QuasiNewton::step() {
+  if (most_left_ < tolerance_ * value_) return false;
   find_direction();
   const Index outputs = weights_.cols();
   const Eigen::Map<const Matrix> direction(step_.values.data(), weights_.rows(), outputs);
@@ -118,7 +120,7 @@ bool QuasiNewton::step() {
   Matrix next = dense_ ? objective_.look_ahead(step_.values) : Matrix();
   if (!dense_) objective_.set_direction({}, step_.values);
   const LineSearch line =
-      search_line(objective_, step_, weights_, penalty_, loss, value_, 64, false);
+      search_line(objective_, step_, weights_, penalty_, loss, value_, 64, /*rough=*/true);
   const double reach = std::min(0.7, 0.2 / (line.length * drift));
   const bool on_line = dense_ && line.length > 1 - reach;
   const double length = on_line ? std::min(line.length, 1 + reach) : line.length;

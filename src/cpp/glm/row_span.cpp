@@ -6,6 +6,7 @@
 #include "base/host.h"
 #include "base/product.h"
 #include "glm/hessian.h"
+#include "glm/rounded_objective.h"
 #include "linalg/cholesky.h"
 #include "linalg/pca.h"
 
@@ -13,15 +14,13 @@ namespace pyprep {
 namespace {
 
 bool suits(const Table& x, const Loss& loss, const FitOptions& options) {
-  const auto ridge = [](const Strength& s) { return s.l1 == 0 && s.l2 > 0; };
-  const bool plain = !options.positive && !options.coordinate_descent &&
-                     options.factors.size() == 0 && options.start.size() == 0 &&
-                     std::all_of(options.path.begin(), options.path.end(), ridge);
+  const bool plain = options.ridge() && options.factors.size() == 0 && options.start.size() == 0;
   // XX' must cost less than the passes over X that it saves.
-  const Index most_rows = std::min<Index>(900 + 150 * loss.outputs * length(options.path), 4000);
+  const Index solves = loss.outputs * length(options.path);
+  const Index most_rows = std::min<Index>(900 + 150 * solves, 4000);
   const bool short_enough =
       x.sparse() ? loss.family == Family::kLogistic && x.rows <= 3072 : x.rows <= most_rows;
-  return plain && x.cols > 2 * x.rows && short_enough;
+  return plain && x.cols > (x.sparse() || solves == 1 ? 2 : 1) * x.rows && short_enough;
 }
 
 // Sparse passes are cheap, and only rows that are long beside the penalty need very many. The
@@ -63,6 +62,11 @@ std::optional<RowSpan> row_span(const Table& x, const Moments& moments, const Lo
                                        (counted == 0).any() ? counted.data() : nullptr);
   design.use_summary(moments, {});
   if (x.sparse() && !pays(design, trace, loss, options)) return std::nullopt;
+  // On uncorrelated columns each solve takes a few dozen passes, which a rounded copy makes cheap.
+  const bool few_passes = RoundedObjective::suits(x, loss, options)
+                              ? x.rows > 200 + 120 * length(options.path)
+                              : x.cols < 2 * x.rows;
+  if (few_passes && design.looks_uncorrelated()) return std::nullopt;
   Matrix products = design.gram<double>(true);
   const bool strong = std::all_of(options.path.begin(), options.path.end(), [&](const Strength& s) {
     return kEpsilon * trace < 1e-5 * s.l2;

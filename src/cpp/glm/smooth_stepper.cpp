@@ -99,8 +99,9 @@ class SmoothStepper final : public Stepper {
 
   bool become_thorough() override { return preconditioner_.become_exact(); }
 
+  void new_penalty() override { preconditioner_.record_drift(0.3); }
+
   void restart() override {
-    preconditioner_.record_drift(0.3);
     quasi_newton_.reset();
     approached_ = false;
   }

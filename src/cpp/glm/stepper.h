@@ -46,8 +46,9 @@ class Stepper {
   // Turns to exact Hessians and exact solves for good, if those are affordable. Returns whether.
   virtual bool become_thorough() = 0;
 
-  // Announces a new penalty.
+  // Announces a new minimisation, and before it any new penalty.
   virtual void restart() = 0;
+  virtual void new_penalty() {}
 };
 
 // Conjugate gradients, for a smooth penalty.

@@ -77,6 +77,10 @@ class Design {
   template <class T>
   Matrix gram(bool of_rows) const;
 
+  // Whether the columns of a dense table seem nearly uncorrelated and of like size. It reads a few
+  // rows, and says no to a table with few rows or columns.
+  bool looks_uncorrelated() const;
+
   // Centred rows are dependent. This adds to AA' a constant column of typical size, which parts
   // them, and changes no model that has an intercept.
   void part_centered_rows(Matrix& row_products) const;

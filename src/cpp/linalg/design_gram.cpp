@@ -3,6 +3,7 @@
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
+#include "base/random.h"
 #include "base/sparse.h"
 #include "base/sparse_copy.h"
 #include "linalg/design.h"
@@ -129,6 +130,18 @@ Matrix Design::gram(bool of_rows) const {
 
 template Matrix Design::gram<float>(bool) const;
 template Matrix Design::gram<double>(bool) const;
+
+// The mean squared product of two rows is the sum of the squared covariances of the columns.
+bool Design::looks_uncorrelated() const {
+  constexpr Index kRows = 16;
+  if (x_.sparse() || std::min(rows(), cols()) < 2 * kRows) return false;
+  Matrix sample(kRows, cols());
+  gather_rows(x_, map_, stratified_rows(rows(), kRows).data(), target(sample));
+  Matrix products = pyprep::gram(view(sample).transposed());
+  const double own = products.trace() / kRows;
+  products.diagonal().setZero();
+  return products.squaredNorm() / (kRows * (kRows - 1)) < 2 * own * own / volume(cols());
+}
 
 void Design::part_centered_rows(Matrix& row_products) const {
   const Vector column =
