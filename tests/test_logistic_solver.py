@@ -615,12 +615,10 @@ def test_wide_table_whose_rows_without_weight_are_huge(container):
     assert_optimal(objective, model, tight)
 
 
-@pytest.mark.parametrize("classes", [2, 3])
-def test_one_huge_row_in_columns_that_are_mostly_zero(classes):
-    """Too few values are sampled there to tell the row for an outlier."""
-    for seed in range(60):
-        rng = np.random.default_rng(seed)
-        X, y = classification(2000, 60, classes, seed=seed)
-        X = np.abs(X) * (rng.random(X.shape) < 0.05)
-        X[0] *= 1e4
-        assert_near_tight_fit(X, y, 2, 0)
+@pytest.mark.parametrize("C", [1, 1000])
+def test_one_huge_row_in_columns_that_are_mostly_zero(C):
+    for seed in range(100):
+        X, y = classification(400, 100, seed=seed)
+        X *= np.random.default_rng(seed).random(X.shape) < 0.05
+        X[0] *= 1e5
+        assert_near_tight_fit(X, y, C, 0)

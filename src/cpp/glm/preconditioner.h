@@ -46,6 +46,7 @@ class Preconditioner {
   // The same for quasi-Newton steps on the diagonal: how many were taken, and are still needed.
   void record_approach(Index steps, double steps_left);
   void record_drift(double drift) { drift_ += drift; }
+  void discard() { stale_ |= factored(); }
 
  private:
   Index block_size() const { return coupled_ ? size_ * outputs_ : size_; }

@@ -70,7 +70,7 @@ NewtonSummary RoundedObjective::minimize(Stepper& stepper, const Penalty& penalt
     if (solved && left <= options.tolerance() * value()) return summary;
     // The two Hessians differ by a factor of at most (1 + sqrt(blur))^2.
     const double stretch = std::pow(1 + std::sqrt(blur(penalty)), 2);
-    doubt = std::clamp((stretch - 1) * (stretch - 1), 1e-3, stretch);
+    doubt = std::max((stretch - 1) * std::min(stretch - 1, 2.0), 1e-3);
     on_copy.tol = options.tol / std::sqrt(stretch);
     const double miss = std::abs(value() - promised);
     const bool faithful = miss < 0.01 * promised && (!tilted || miss < 0.1 * gain);

@@ -95,6 +95,8 @@ class SmoothStepper final : public Stepper {
 
   void record(const Step& step, double length) override {
     preconditioner_.record_drift(drift_of(step, length, curvature_.sum(), objective_.family));
+    // Some row that held most of the curvature in a direction has let go of it.
+    if (length > 4) preconditioner_.discard();
   }
 
   bool become_thorough() override { return preconditioner_.become_exact(); }

@@ -82,7 +82,11 @@ void RoundedDesign::fill(const Design& a, const Moments& moments) {
   const ColumnMap& own = a.map();
   ColumnMap to_levels{Array(cols_), Array(cols_), Array::Constant(cols_, 0.5)};
   for (Index j = 0; j < cols_; ++j) {
-    const double least = moments[j].min, step = moments[j].max / kSteps - least / kSteps;
+    const ColumnMoments& m = moments[j];
+    // Zero is a level, or its error would be the same in most rows of many tables.
+    const bool spans_zero = m.min < 0 && m.max > 0;
+    const double step = m.max / (kSteps - spans_zero) - m.min / (kSteps - spans_zero);
+    const double least = spans_zero && step > 0 ? step * std::floor(m.min / step) : m.min;
     to_levels.shift[j] = least;
     to_levels.scale[j] = step > 1e-300 ? 1 / step : 0;
     step_[j] = step * own.scale[j];

@@ -107,22 +107,26 @@ SampledEntries sample_entries(const Table& x, const Indices& rows, const Indices
 
 bool describe_bulk(const Table& x, Moments& moments) {
   // One row in n can be at most sqrt(n) deviations out.
-  const double suspicious = std::min(6.0, 0.45 * std::sqrt(volume(x.rows)));
+  const double root = std::sqrt(volume(x.rows)), suspicious = std::min(6.0, 0.45 * root);
+  bool thin = x.sparse();
   Indices suspects;
   for (Index j = 0; j < x.cols; ++j) {
     const ColumnMoments& m = moments[j];
-    const bool far = std::max(m.max - m.mean, m.mean - m.min) > suspicious * m.deviation;
+    const double reach = std::max(m.max - m.mean, m.mean - m.min);
+    const bool far = reach > suspicious * m.deviation;
+    // Where one row holds much of the variance, the other values may be rare.
+    thin |= far && reach > 0.2 * root * m.deviation && inner_share(m) > 1e-12;
     // Beside the fit of a long table, looking at every column costs nothing.
     if (far || x.rows >= 1024 || inner_share(m) < 0.25) suspects.push_back(j);
   }
   if (suspects.empty()) return false;
-  const Index count = std::min(x.rows, x.sparse() ? 8 * kSampleRows : kSampleRows);
+  const Index count = std::min(x.rows, thin ? 8 * kSampleRows : kSampleRows);
   const Indices rows = stratified_rows(x.rows, count);
 
   const bool csr = x.storage == Storage::kCsr;
   const SampledEntries stored = csr ? sample_entries(x, rows, suspects) : SampledEntries();
-  const Index found =
-      sum_ranges(Partition(length(suspects), x.sparse() ? 10 : 400), [&](Range some) {
+  const Index found = sum_ranges(
+      Partition(length(suspects), x.sparse() ? 10 : 13 * volume(count)), [&](Range some) {
         const Indices columns(suspects.begin() + some.begin, suspects.begin() + some.end);
         Matrix sample(x.sparse() ? 0 : count, some.size());
         if (!x.sparse()) gather_rows(x.select(columns), ColumnMap{}, rows.data(), target(sample));
