@@ -462,7 +462,7 @@ def test_wide_table_with_a_weak_penalty_and_two_large_twins(seed, classes):
 
 
 class TestRoundedCopy:
-    """Binary L2 fits of wide enough rows make most passes over 8 or 16 bit levels."""
+    """L2 fits of wide enough rows make most passes over 8 or 16 bit levels."""
 
     @staticmethod
     def assert_near_optimum(X, y, C, model, weights=None):
@@ -474,8 +474,9 @@ class TestRoundedCopy:
     @pytest.mark.parametrize("order", "CF")
     @pytest.mark.parametrize("shape", [(1037, 83), (250, 301)])
     @pytest.mark.parametrize("C", [1e-3, 1, 1e5])
-    def test_edges_of_tiles(self, C, shape, order):
-        X, y = classification(*shape)
+    @pytest.mark.parametrize("classes", [2, 3, 5])
+    def test_edges_of_tiles(self, classes, C, shape, order):
+        X, y = classification(*shape, classes)
         check(np.array(X, order=order), y, weights_for(y), C=C)
 
     @pytest.mark.parametrize("gap", [1e-2, 1e-4, 1e-5, 1e-6])

@@ -187,19 +187,19 @@ Vector LocalObjective::gradient(const Indices& coordinates) {
 }
 
 Matrix LocalObjective::hessian(const Indices& coordinates, Fidelity fidelity) {
-  HessianBuilder& builder = packed_ ? packed_->hessian : hessian_;
-  builder.prepare(fidelity);
-  return builder.build(loss_, state_, slots_of(coordinates), fidelity);
+  HessianBuilder& own = packed_ ? packed_->hessian : builder();
+  own.prepare(fidelity);
+  return own.build(loss_, state_, slots_of(coordinates), fidelity);
 }
 
 std::vector<Matrix> LocalObjective::hessians_by_output(Fidelity fidelity) {
-  hessian_.prepare(fidelity);
+  builder().prepare(fidelity);
   std::vector<Matrix> blocks(outputs);
   Indices columns(features + 1, -1);
   std::iota(columns.begin(), columns.end() - 1, 0);
   for_ranges(Partition(outputs, hessian_cost(rows, features + 1, fidelity)), [&](Range some) {
     for (Index k = some.begin; k < some.end; ++k) {
-      blocks[k] = hessian_.build(loss_, state_, {columns, Indices(features + 1, k)}, fidelity);
+      blocks[k] = builder().build(loss_, state_, {columns, Indices(features + 1, k)}, fidelity);
     }
   });
   return blocks;

@@ -36,6 +36,7 @@ class LocalObjective : public Objective {
   virtual Design::RoundTrip pass(View v, Index sum_count, const Design::Link& link) const {
     return design_.round_trip(v, sum_count, link);
   }
+  virtual HessianBuilder& builder() { return hessian_; }  // For all the columns.
   Matrix gradient_by_round_trip() const;
 
  private:

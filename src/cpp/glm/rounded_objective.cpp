@@ -14,21 +14,24 @@ constexpr double kLeastTolerance = 2.5e-10;  // Float32 products hide smaller ga
 }  // namespace
 
 bool RoundedObjective::suits(const Table& x, const Loss& loss, const FitOptions& options) {
-  if (x.sparse() || loss.family != Family::kLogistic || loss.outputs > 1) return false;
-  if (!options.ridge() || (options.factors == 0).any() || options.newton.max_iter < 20)
-    return false;
+  const bool penalized = options.ridge() && (options.factors > 0).all();
+  if (x.sparse() || loss.family != Family::kLogistic || !penalized) return false;
   const auto is_double = [](const ColumnGroup& group) { return group.dtype == DType::kFloat64; };
-  const double most = std::all_of(x.groups.begin(), x.groups.end(), is_double) ? 128e6 : 24e6;
+  const bool doubles = std::all_of(x.groups.begin(), x.groups.end(), is_double);
   const Index width = RoundedDesign::width_for(x.entries());
   const double bytes = volume(width) * x.entries();
-  // In short rows the loss takes the time, and one byte needs more rounds than two.
-  return width * x.cols >= 160 && bytes > 1e5 && bytes <= most && can_spare(bytes);
+  // In short rows the loss takes the time, unless X is too large for any cache. One byte needs more
+  // rounds than two.
+  const Index least_cols = width == 1 ? 160 : doubles && x.entries() > 4e6 ? 40 : 80;
+  return x.cols >= least_cols && options.newton.max_iter >= 20 && bytes > 1e5 &&
+         bytes <= (doubles ? 128e6 : 24e6) && can_spare(bytes);
 }
 
 RoundedObjective::RoundedObjective(const Design& design, const Moments& moments, const Loss& loss,
                                    double intercept)
     : LocalObjective(design, loss, intercept),
       copy_(design, moments),
+      copy_hessian_(copy_.design(), intercept),
       uncorrelated_(design.looks_uncorrelated()) {}
 
 NewtonSummary RoundedObjective::minimize(Stepper& stepper, const Penalty& penalty, Matrix& weights,
@@ -71,7 +74,8 @@ NewtonSummary RoundedObjective::minimize(Stepper& stepper, const Penalty& penalt
     // The two Hessians differ by a factor of at most (1 + sqrt(blur))^2.
     const double stretch = std::pow(1 + std::sqrt(blur(penalty)), 2);
     doubt = std::max((stretch - 1) * std::min(stretch - 1, 2.0), 1e-3);
-    on_copy.tol = options.tol / std::sqrt(stretch);
+    // Factors for each class can misjudge the end a few times over.
+    on_copy.tol = options.tol / std::sqrt(stretch * (outputs > 1 ? 4 : 1));
     const double miss = std::abs(value() - promised);
     const bool faithful = miss < 0.01 * promised && (!tilted || miss < 0.1 * gain);
     if (!solved || !faithful || on_copy.tolerance() < kLeastTolerance) {
@@ -85,7 +89,8 @@ NewtonSummary RoundedObjective::minimize(Stepper& stepper, const Penalty& penalt
 
 // The most that the copy's errors add to the curvature in any direction, over the penalty's.
 double RoundedObjective::blur(const Penalty& penalty) const {
-  const Array errors = total_curvature()[0] * copy_.squared_errors();
+  const Array errors =
+      total_curvature().maxCoeff() * (outputs > 1 ? 2 : 1) * copy_.squared_errors();
   return (errors > 0).select(errors / penalty.l2.head(features), 0).maxCoeff();
 }
 
@@ -93,7 +98,7 @@ double RoundedObjective::blur(const Penalty& penalty) const {
 void RoundedObjective::use_table(const Matrix& weights) {
   use_copy(/*tilted=*/false);
   on_copy_ = false;
-  move_to(Matrix::Zero(weights.rows(), 1));
+  move_to(Matrix::Zero(weights.rows(), outputs));
   Matrix exact = look_ahead(flat(weights));
   probe(1);
   advance(1);
@@ -118,7 +123,7 @@ double RoundedObjective::tilt_along(const double* direction) const {
 
 Costs RoundedObjective::costs() const {
   Costs own = LocalObjective::costs();
-  if (on_copy_) own.pass = copy_.round_trip_cost() + 10 * volume(rows) + kOverhead;
+  if (on_copy_) own.pass = copy_.round_trip_cost(outputs) + 10 * volume(rows, outputs) + kOverhead;
   own.uncorrelated = on_copy_ && uncorrelated_;
   return own;
 }
@@ -143,18 +148,10 @@ Matrix RoundedObjective::gradient() {
   return on_copy_ ? with_tilt(gradient_by_round_trip()) : LocalObjective::gradient();
 }
 
-// It is built from the table, and the copy's errors add to it.
-Matrix RoundedObjective::hessian(const Indices& coordinates, Fidelity fidelity) {
-  Matrix h = LocalObjective::hessian(coordinates, fidelity);
-  const double share = on_copy_ ? total_curvature()[0] / 2 : 0;
-  h.diagonal().head(features) += share * copy_.squared_errors().matrix();
-  return h;
-}
-
 void RoundedObjective::set_direction(const Indices& coordinates, const Vector& values) {
   tilt_slope_ = 0;
   for (Index c = 0; tilt_.size() > 0 && c < values.size(); ++c) {
-    tilt_slope_ += values[c] * tilt_(coordinates.empty() ? c : coordinates[c], 0);
+    tilt_slope_ += values[c] * flat(tilt_)[coordinates.empty() ? c : coordinates[c]];
   }
   LocalObjective::set_direction(coordinates, values);
 }

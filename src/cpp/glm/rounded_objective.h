@@ -1,4 +1,4 @@
-// A binary logistic objective that makes most of its passes over a rounded copy of the table.
+// A logistic objective that makes most of its passes over a rounded copy of the table.
 //
 // The optimum for the copy lies near the true one. One pass over the table there gives the true
 // gradient, and a linear term gives the copy that gradient too. Solving again then gains about four
@@ -30,7 +30,6 @@ class RoundedObjective final : public LocalObjective {
   void move_to(const Matrix& weights) override;
   Loss::Totals totals() const override;
   Matrix gradient() override;
-  Matrix hessian(const Indices& coordinates, Fidelity fidelity) override;
   void set_direction(const Indices& coordinates, const Vector& values) override;
   Matrix look_ahead(const Vector& values) override;
   Matrix hessian_times(const Matrix& v) override;
@@ -40,6 +39,9 @@ class RoundedObjective final : public LocalObjective {
 
  private:
   Design::RoundTrip pass(View v, Index sum_count, const Design::Link& link) const override;
+  HessianBuilder& builder() override {
+    return on_copy_ ? copy_hessian_ : LocalObjective::builder();
+  }
   void use_table(const Matrix& weights);
   void use_copy(bool tilted);
   double blur(const Penalty& penalty) const;
@@ -47,6 +49,7 @@ class RoundedObjective final : public LocalObjective {
   double tilt_along(const double* direction) const;
 
   RoundedDesign copy_;
+  HessianBuilder copy_hessian_;
   bool uncorrelated_;
   bool on_copy_ = true;
   std::unique_ptr<Stepper> exact_stepper_;  // Once the copy has been given up.

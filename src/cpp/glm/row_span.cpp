@@ -63,7 +63,7 @@ std::optional<RowSpan> row_span(const Table& x, const Moments& moments, const Lo
   design.use_summary(moments, {});
   if (x.sparse() && !pays(design, trace, loss, options)) return std::nullopt;
   // On uncorrelated columns each solve takes a few dozen passes, which a rounded copy makes cheap.
-  const bool few_passes = RoundedObjective::suits(x, loss, options)
+  const bool few_passes = loss.outputs == 1 && RoundedObjective::suits(x, loss, options)
                               ? x.rows > 200 + 120 * length(options.path)
                               : x.cols < 2 * x.rows;
   if (few_passes && design.looks_uncorrelated()) return std::nullopt;

@@ -4,8 +4,6 @@
 // products are taken in float32.
 #pragma once
 
-#include <variant>
-
 #include "linalg/design.h"
 
 namespace pyprep {
@@ -18,22 +16,19 @@ class RoundedDesign {
   // The bytes that each value takes. Only a small table gets two.
   static Index width_for(double entries) { return entries <= 12e6 ? 2 : 1; }
 
-  // As Design's, for one column.
+  // The copy as a design of its own, whose products are slower.
+  const Design& design() const { return design_; }
+
   Design::RoundTrip round_trip(View v, Index sum_count, const Design::Link& link) const;
-  double round_trip_cost() const { return 0.08 * volume(rows_, cols_ + 32); }
+  double round_trip_cost(Index k) const;
 
   // With E the errors of rounding, E'E / rows is about as large as this diagonal matrix.
-  Array squared_errors() const { return step_.square() / 6 * (1 + volume(cols_) / volume(rows_)); }
+  Array squared_errors() const;
 
  private:
-  template <class Level>
-  void fill(const Design& a, const Moments& moments);
-
   // Whatever the table's layout, the levels lie by rows, so that rounding is the same too. They are
   // padded with zeros to whole packets and groups of rows.
-  Index rows_, cols_;
-  std::variant<MatrixOf<std::int8_t>, MatrixOf<std::int16_t>> levels_;
-  Array step_, middle_;  // A value is middle + step * level.
+  Design design_;
 };
 
 }  // namespace pyprep
