@@ -461,6 +461,30 @@ def test_wide_table_with_a_weak_penalty_and_two_large_twins(seed, classes):
     assert_near_tight_fit(X, y, 1e4, 0)
 
 
+@each_family
+@pytest.mark.parametrize("twin", [1, 3e6])
+class TestRowSpan:
+    def problem(self, classes, twin):
+        X, y = classification(60, 400, classes)
+        X[:, 1] *= twin
+        X[:, 0] += X[:, 1]
+        return X + 5, y
+
+    def test_factors_are_units(self, twin, classes):
+        X, y = self.problem(classes, twin)
+        factors = np.geomspace(0.01, 100, 400)
+        model = LogisticRegression(penalty_factor=factors, tol=1e-7).fit(X, y)
+        plain = LogisticRegression(tol=1e-7).fit(X / np.sqrt(factors), y)
+        assert_allclose(model.coef_ * np.sqrt(factors), plain.coef_, atol=1e-6)
+
+    def test_warm_start_at_the_optimum(self, twin, classes):
+        X, y = self.problem(classes, twin)
+        model = LogisticRegression(warm_start=True, tol=1e-6).fit(X, y)
+        coef = model.coef_
+        assert model.set_params(tol=1e-4).fit(X, y).n_iter_[0] <= 2
+        assert_allclose(model.coef_, coef, atol=1e-5)
+
+
 class TestRoundedCopy:
     """L2 fits of wide enough rows make most passes over 8 or 16 bit levels."""
 

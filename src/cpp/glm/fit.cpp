@@ -135,8 +135,7 @@ Path fit_reduced(const FitOptions& options, Widen&& widen, Solve&& solve) {
 }
 
 Path fit_in_row_span(const Table& x, const Moments& moments, const RowSpan& span, const Loss& loss,
-                     const FitOptions& options) {
-  const Index size = span.table.cols;
+                     FitOptions options) {
   Moments own = column_moments(span.table, loss.weights, Missing::kRefuse), bulk = moments;
   const auto means_of = [&](const Moments& columns) {
     Vector means = Vector::Zero(length(columns));
@@ -144,14 +143,21 @@ Path fit_in_row_span(const Table& x, const Moments& moments, const RowSpan& span
     return means;
   };
   // The intercepts keep the mean margins as they are.
-  const auto widen = [&, own_means = means_of(own),
-                      means = means_of(moments)](const Matrix& models) {
-    Matrix wide = allocate(models.rows(), x.cols + 1, "the coefficient path");
-    wide.leftCols(x.cols) = span.lift(models.leftCols(size).transpose()).transpose();
-    wide.rightCols(1) =
-        models.rightCols(1) + models.leftCols(size) * own_means - wide.leftCols(x.cols) * means;
-    return wide;
+  const auto convert = [](const Matrix& models, const auto& map, const Vector& from,
+                          const Vector& to) {
+    const auto weights = models.leftCols(from.size());
+    Matrix out = allocate(models.rows(), to.size() + 1, "the coefficient path");
+    out.leftCols(to.size()) = map(weights.transpose()).transpose();
+    out.rightCols(1) = models.rightCols(1) + weights * from - out.leftCols(to.size()) * to;
+    return out;
   };
+  const Vector own_means = means_of(own), means = means_of(moments);
+  const auto widen = [&](const Matrix& models) {
+    return convert(models, span.lift, own_means, means);
+  };
+  if (options.start.size() > 0)
+    options.start = convert(options.start, span.project, means, own_means);
+  options.factors = Array();
   const bool outliers = loss.family == Family::kLogistic && describe_bulk(x, bulk);
   if (outliers) describe_bulk(span.table, own);
   return fit_reduced(options, widen, [&](const FitOptions& inner) {

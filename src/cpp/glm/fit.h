@@ -32,10 +32,11 @@ struct FitOptions {
   // Only a free intercept can take up the columns' means.
   bool centers() const { return fit_intercept && intercept_scaling == 0; }
 
-  // Whether every penalty is an L2 one alone, for the smooth stepper.
+  // Whether every feature always has an L2 penalty and no other, for the smooth stepper.
   bool ridge() const {
     const auto plain = [](const Strength& s) { return s.l1 == 0 && s.l2 > 0; };
-    return !positive && !coordinate_descent && std::all_of(path.begin(), path.end(), plain);
+    return !positive && !coordinate_descent && (factors > 0).all() &&
+           std::all_of(path.begin(), path.end(), plain);
   }
 };
 

@@ -14,8 +14,7 @@ constexpr double kLeastTolerance = 2.5e-10;  // Float32 products hide smaller ga
 }  // namespace
 
 bool RoundedObjective::suits(const Table& x, const Loss& loss, const FitOptions& options) {
-  const bool penalized = options.ridge() && (options.factors > 0).all();
-  if (x.sparse() || loss.family != Family::kLogistic || !penalized) return false;
+  if (x.sparse() || loss.family != Family::kLogistic || !options.ridge()) return false;
   const auto is_double = [](const ColumnGroup& group) { return group.dtype == DType::kFloat64; };
   const bool doubles = std::all_of(x.groups.begin(), x.groups.end(), is_double);
   const Index width = RoundedDesign::width_for(x.entries());
@@ -133,7 +132,7 @@ Design::RoundTrip RoundedObjective::pass(View v, Index sum_count, const Design::
 }
 
 void RoundedObjective::move_to(const Matrix& weights) {
-  known_gradient_ = {};
+  known_gradient_ = Matrix();
   LocalObjective::move_to(weights);
 }
 
@@ -179,7 +178,7 @@ Objective::Probe RoundedObjective::probe(double length) {
 void RoundedObjective::advance(double length) {
   LocalObjective::advance(length);
   tilt_value_ += length * tilt_slope_;
-  known_gradient_ = {};
+  known_gradient_ = Matrix();
 }
 
 }  // namespace pyprep

@@ -14,7 +14,7 @@ namespace pyprep {
 namespace {
 
 bool suits(const Table& x, const Loss& loss, const FitOptions& options) {
-  const bool plain = options.ridge() && options.factors.size() == 0 && options.start.size() == 0;
+  const bool plain = options.ridge() && options.newton.max_iter > 0;
   // XX' must cost less than the passes over X that it saves.
   const Index solves = loss.outputs * length(options.path);
   const Index most_rows = std::min<Index>(900 + 150 * solves, 4000);
@@ -38,15 +38,30 @@ bool pays(const Design& sparse, double trace, const Loss& loss, const FitOptions
   return saved > 0 && saved > sparse.gram_cost(true, false) && can_spare(volume(32, n, n));
 }
 
-RowSpan on_principal_axes(const Sample& sample, const Design& design) {
+// `axes` multiplies by an orthonormal basis of the span, or by its transpose.
+template <class Axes>
+RowSpan span_of(Table table, const Array& scale, Axes axes) {
+  const auto shared = std::make_shared<Axes>(std::move(axes));
+  return {std::move(table),
+          [=](const Matrix& own) -> Matrix {
+            return scale.matrix().asDiagonal() * (*shared)(own, false);
+          },
+          [=](const Matrix& wide) {
+            return (*shared)(scale.inverse().matrix().asDiagonal() * wide, true);
+          }};
+}
+
+RowSpan on_principal_axes(const Sample& sample, const Design& design, const Array& scale) {
   PcaOptions all;
   all.n_components = design.rows();
+  all.column_scale = scale;
   PcaResult pca = principal_axes(sample, all);
   const Range kept{0, (pca.singular_values.array() > 0).count()};
   Table scores = Table::owning(design.times(view(pca.components).row_range(kept).transposed()));
-  return {std::move(scores), [axes = std::move(pca.components), kept](const Matrix& weights) {
-            return multiply(view(axes).row_range(kept).transposed(), view(weights));
-          }};
+  return span_of(std::move(scores), scale,
+                 [axes = std::move(pca.components), kept](const Matrix& m, bool back) {
+                   return multiply(view(axes).row_range(kept).transposed_if(!back), view(m));
+                 });
 }
 
 }  // namespace
@@ -54,11 +69,14 @@ RowSpan on_principal_axes(const Sample& sample, const Design& design) {
 std::optional<RowSpan> row_span(const Table& x, const Moments& moments, const Loss& loss,
                                 const FitOptions& options) {
   if (!suits(x, loss, options)) return std::nullopt;
-  const double trace = moments[0].weight * column_spread(moments, options.centers()).square().sum();
+  // In these units every feature has the same penalty.
+  const Array scale = options.factors.size() ? Array(options.factors.rsqrt()) : Array::Ones(x.cols);
+  const double trace =
+      moments[0].weight * (scale * column_spread(moments, options.centers())).square().sum();
   if (!(trace > 1e-200 && trace < 1e200)) return std::nullopt;
   // Rows without weight can hold anything, and are left out.
   const Array counted = Eigen::Map<const Array>(loss.weights, loss.weights ? x.rows : 0).sign();
-  Design design = Design::standardized(x, moments, options.centers(), Array::Ones(x.cols),
+  Design design = Design::standardized(x, moments, options.centers(), scale,
                                        (counted == 0).any() ? counted.data() : nullptr);
   design.use_summary(moments, {});
   if (x.sparse() && !pays(design, trace, loss, options)) return std::nullopt;
@@ -75,14 +93,16 @@ std::optional<RowSpan> row_span(const Table& x, const Moments& moments, const Lo
   Cholesky cholesky(products, 1e-14);
   if ((strong && cholesky.damping() < 1e-11) || cholesky.least_pivot() > 1e-9) {
     Table factor = Table::owning(cholesky.factor(), /*transposed=*/true);
-    return RowSpan{
-        std::move(factor),
-        [design = std::move(design), cholesky = std::move(cholesky)](Matrix weights) {
-          return design.transposed_times(view(cholesky.solve_factor(std::move(weights))));
-        }};
+    return span_of(
+        std::move(factor), scale,
+        [design = std::move(design), cholesky = std::move(cholesky)](const Matrix& m, bool back) {
+          if (back)
+            return multiply(view(cholesky.factor()), view(cholesky.solve(design.times(view(m)))));
+          return design.transposed_times(view(cholesky.solve_factor(m)));
+        });
   }
   if (x.sparse() || !can_spare(24 * x.entries())) return std::nullopt;
-  return on_principal_axes({x, moments, loss.weights, options.centers()}, design);
+  return on_principal_axes({x, moments, loss.weights, options.centers()}, design, scale);
 }
 
 }  // namespace pyprep

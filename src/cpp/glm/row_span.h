@@ -12,7 +12,8 @@ struct RowSpan {
   Table table;
   // From its weights, a column for each output, to those of X. They have the same penalty, and the
   // same margins but for a constant, which an intercept takes up.
-  std::function<Matrix(Matrix)> lift;
+  std::function<Matrix(const Matrix&)> lift;
+  std::function<Matrix(const Matrix&)> project;  // The other way.
 };
 
 // Nothing, unless the problem is of that kind and would gain. The result refers to x and its

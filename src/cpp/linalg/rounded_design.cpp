@@ -12,24 +12,26 @@ using simd::unroll;
 using Floats = MatrixOf<float>;  // A row for each column of a thin operand.
 
 constexpr int kGroup = 8, kLanes = simd::kWidth<float>;
-constexpr int kMostCols = simd::kRegisters >= 32 ? 3 : 1;  // That share one reading of the levels.
+constexpr int kMostCols = 3;  // That share one reading of the levels.
+template <int kCols>
+constexpr int kRows = kCols == 1 || simd::kRegisters >= 32 ? kGroup : kGroup / 2;
 
 // out = x levels'
 template <int kCols, class Level>
 PYPREP_FLATTEN void write_dots(Strided<const Level> levels, Strided<const float> x,
                                Strided<float> out) {
-  for (Index i = 0; i < levels.rows; i += kGroup) {
-    simd::Packet<float> sums[kGroup][kCols] = {};
+  for (Index i = 0; i < levels.rows; i += kRows<kCols>) {
+    simd::Packet<float> sums[kRows<kCols>][kCols] = {};
     for (Index j = 0; j < levels.cols; j += kLanes) {
-      unroll<kGroup>([&](auto r) {
+      unroll<kRows<kCols>>([&](auto r) {
         const auto values = simd::load_integers(levels.row(i + r) + j);
         unroll<kCols>([&](auto k) {
           sums[r][k] = simd::pmadd(values, simd::load(x.row(k) + j), sums[r][k]);
         });
       });
-      simd::prefetch_ahead(levels.row(i + kGroup) + j * kGroup, kGroup * kLanes);
+      simd::prefetch_ahead(levels.row(i + kRows<kCols>) + j * kRows<kCols>, kRows<kCols> * kLanes);
     }
-    unroll<kGroup>([&](auto r) {
+    unroll<kRows<kCols>>([&](auto r) {
       unroll<kCols>([&](auto k) { out.row(k)[i + r] = simd::predux(sums[r][k]); });
     });
   }
@@ -39,14 +41,14 @@ PYPREP_FLATTEN void write_dots(Strided<const Level> levels, Strided<const float>
 template <int kCols, class Level>
 PYPREP_FLATTEN void add_multiples(Strided<const Level> levels, Strided<const float> x,
                                   Strided<float> out) {
-  for (Index i = 0; i < levels.rows; i += kGroup) {
-    simd::Packet<float> factors[kGroup][kCols], sums[kCols];
-    unroll<kGroup>([&](auto r) {
+  for (Index i = 0; i < levels.rows; i += kRows<kCols>) {
+    simd::Packet<float> factors[kRows<kCols>][kCols], sums[kCols];
+    unroll<kRows<kCols>>([&](auto r) {
       unroll<kCols>([&](auto k) { factors[r][k] = simd::broadcast(x.row(k)[i + r]); });
     });
     for (Index j = 0; j < levels.cols; j += kLanes) {
       unroll<kCols>([&](auto k) { sums[k] = simd::load(out.row(k) + j); });
-      unroll<kGroup>([&](auto r) {
+      unroll<kRows<kCols>>([&](auto r) {
         const auto values = simd::load_integers(levels.row(i + r) + j);
         unroll<kCols>([&](auto k) { sums[k] = simd::pmadd(values, factors[r][k], sums[k]); });
       });

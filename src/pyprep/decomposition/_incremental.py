@@ -15,18 +15,22 @@ from pyprep.decomposition._projection import PrincipalProjection
 # Up to this many columns all directions are kept, and the result is exact.
 MOST_EXACT_FEATURES = 2048
 
-_DERIVED = frozenset(
-    {
-        "components_",
-        "explained_variance_",
-        "explained_variance_ratio_",
-        "singular_values_",
-        "noise_variance_",
-        "_noise",
-        "_whitening",
-        "_whitening_for",
-    }
-)
+
+class _Derived:
+    """An attribute that is worked out when it is first read, and then stored."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: "IncrementalPCA | None", owner: type) -> Any:
+        if model is None:
+            return self
+        if "_blocks" not in model.__dict__:
+            raise AttributeError(
+                f"{type(model).__name__!r} object has no attribute {self._name!r}"
+            )
+        model._derive()
+        return model.__dict__[self._name]
 
 
 class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
@@ -64,6 +68,14 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
 
     n_samples_seen_: int
     _blocks: tuple[Array, ...]
+    components_: Any = _Derived()
+    explained_variance_ = _Derived()
+    explained_variance_ratio_ = _Derived()
+    singular_values_ = _Derived()
+    noise_variance_ = _Derived()
+    _noise = _Derived()
+    _whitening = _Derived()
+    _whitening_for = _Derived()
 
     @fitting
     def fit(self, X: Data, y: Data = None) -> Self:
@@ -149,18 +161,6 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
         for name, value in derived.items():
             self.__dict__.setdefault(name, value)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in _DERIVED or "_blocks" not in self.__dict__:
-            raise AttributeError(
-                f"{type(self).__name__!r} object has no attribute {name!r}"
-            )
-        self._derive()
-        return self.__dict__[name]
-
-    def __dir__(self) -> list[str]:
-        pending = _DERIVED if "_blocks" in self.__dict__ else ()
-        return sorted({*super().__dir__(), *pending})
-
     def __getstate__(self) -> dict[str, Any]:
         if "_blocks" not in self.__dict__:
             return super().__getstate__()
@@ -171,3 +171,8 @@ class IncrementalPCA(PrincipalProjection, decomposition.IncrementalPCA):
             "_blocks": scatter.blocks,
             "_held": scatter.held,
         }
+
+
+_DERIVED = {
+    name for name, value in vars(IncrementalPCA).items() if type(value) is _Derived
+}
