@@ -1,6 +1,7 @@
 // Newton steps by preconditioned conjugate gradients. Products with the Hessian are exact, so the
 // preconditioner affects only the time taken.
 #include <optional>
+#include <utility>
 
 #include "base/host.h"
 #include "base/parallel.h"
@@ -63,7 +64,8 @@ class SmoothStepper final : public Stepper {
   }
 
   Step propose(const StepRequest& request) override {
-    if (quasi_newton_ && !costs_.outliers && quasi_newton_->most_left() <= request.allowed_excess) {
+    if (quasi_newton_ && !costs_.outliers) most_left_ = quasi_newton_->most_left();
+    if (std::exchange(most_left_, kInfinity) <= request.allowed_excess) {
       quasi_newton_.reset();
       Step none{{}, Vector::Zero(request.weights.size()), 0, 0, /*conclusive=*/true};
       objective_.set_direction({}, none.values);
@@ -95,6 +97,7 @@ class SmoothStepper final : public Stepper {
 
   void record(const Step& step, double length) override {
     preconditioner_.record_drift(drift_of(step, length, curvature_.sum(), objective_.family));
+    if (length != 1) most_left_ = kInfinity;
     // Some row that held most of the curvature in a direction has let go of it.
     if (length > 4) preconditioner_.discard();
   }
@@ -106,6 +109,7 @@ class SmoothStepper final : public Stepper {
   void restart() override {
     quasi_newton_.reset();
     approached_ = false;
+    most_left_ = kInfinity;
   }
 
  private:
@@ -146,8 +150,14 @@ class SmoothStepper final : public Stepper {
       const double reduction =
           next_rho / (factored ? std::min(first_rho, 2 * step.gain) : first_rho);
       const double left = factored ? longest_share_ * next_rho : bound.left();
+      // Squared loss is its own model, so the bound holds after the step, if rounding lets it.
+      if (objective_.family == Family::kSquared && !factored && !request.damping.active() &&
+          preconditioner_.least_eigenvalue() > 1e-6) {
+        most_left_ = std::max(left, 1e-14 * request.objective);
+      }
       step.conclusive =
-          share == 0 || accurate(request, step.gain, left, reduction, passes) ||
+          most_left_ < request.allowed_excess * (1 - step.gain / request.objective) || share == 0 ||
+          accurate(request, step.gain, left, reduction, passes) ||
           (step.gain <= request.decisive_gain &&
            most_gain_left(request.penalty, residual, curvature_) <= request.allowed_excess);
       if (step.conclusive || passes == kMostIterations || preconditioner_.should_abandon(passes)) {
@@ -191,9 +201,10 @@ class SmoothStepper final : public Stepper {
   const Partition rows_;  // Of the weights.
   Preconditioner preconditioner_;
   std::optional<QuasiNewton> quasi_newton_;
-  bool approached_ = false;   // Whether it has done what it can.
-  double longest_share_ = 0;  // Of any step with a factor for each class.
-  Vector curvature_;          // By output.
+  bool approached_ = false;       // Whether it has done what it can.
+  double most_left_ = kInfinity;  // A bound on the gain after the last step.
+  double longest_share_ = 0;      // Of any step with a factor for each class.
+  Vector curvature_;              // By output.
 };
 
 }  // namespace
