@@ -89,6 +89,8 @@ def memory() -> Iterator[Case]:
         ("pipeline with PCA(3)", pipeline(3), 0.3),
     ):
         yield method_case(title, model, "fit", table, goal, rtol=5e-2)
+    wide, model = Table(100_000, 500), estimator("LogisticRegression")
+    yield method_case("LogisticRegression", model, "fit", wide, 0.25, rtol=5e-2)
 
 
 @functools.cache

@@ -51,6 +51,8 @@ def logistic() -> Iterator[Case]:
         (Table(20_000, 100), 1e4, 0),
         (Table(20_000, 100), 1e-4, 0),
         (Table(50_000, 60, dtype="float32", layout="F"), 1, 0),
+        (Table(10_000, 128, source="flat", dtype="float32"), 1, 0),
+        (Table(20_000, 300, source="flat"), 1, 0),
         (Table(20_000, 1000, source="flat"), 1, 0),
         (Table(2000, 5000, source="flat"), 1, 0),
         (Table(10_000, 50), 0.05, 0.5),

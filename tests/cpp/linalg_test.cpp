@@ -4,6 +4,7 @@
 #include "linalg/dense_operator.h"
 #include "linalg/pca.h"
 #include "linalg/refinement.h"
+#include "linalg/rounded_design.h"
 #include "reference.h"
 
 namespace pyprep::test {
@@ -122,6 +123,22 @@ TEST_F(Linalg, WeightedCovarianceAndItsFactor) {
     const Sample sample{x, column_moments(x, w.data(), Missing::kRefuse), w.data()};
     EXPECT_TRUE(close(covariance(sample, 2000), expected / 2000, 1e-13));
     EXPECT_TRUE(close(cross_product(scatter_factor(sample)), expected, 1e-10));
+  }
+}
+
+TEST_F(Linalg, RoundedCopyMultipliesLikeItsDesign) {
+  const Matrix m = sparse_noise(3001, 83);
+  for (const Table& x : every_storage(m)) {
+    if (x.sparse()) continue;
+    const Moments moments = column_moments(x, nullptr, Missing::kRefuse);
+    const Design a = Design::standardized(x, moments, true, positive(83));
+    const RoundedDesign copy(a, moments);
+    for (const Index k : {1, 2, 7}) {
+      const Matrix v = noise(83, k);
+      const Matrix image = copy.round_trip(view(v), 0, [](Range, MatrixMap, Vector&) {}).product;
+      EXPECT_TRUE(close(image, copy.design().gram_times(false, view(v)), 1e-5));
+      EXPECT_TRUE(close(image, a.gram_times(false, view(v)), 1e-4));
+    }
   }
 }
 

@@ -31,7 +31,7 @@ bool WorkingSet::renew(const Matrix& weights, const Matrix& gradient, const Pena
     const double l1 = penalty.l1[j], threshold = (1 - kSlack) * l1;
     for (Index k = 0; k < gradient.cols(); ++k, ++c) {
       const double w = weights.data()[c], g = gradient.data()[c];
-      if (w == 0 && std::abs(g) < threshold) continue;
+      if (w == 0 && std::abs(g) <= threshold && j + 1 < gradient.rows()) continue;
       const double pull = penalty.pull(j, g);
       const bool free = l1 == 0 && !penalty.bounded(j), intercept = j + 1 == gradient.rows();
       if (w != 0 || (free && (pull != 0 || intercept))) {

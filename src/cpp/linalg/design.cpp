@@ -46,22 +46,23 @@ Design Design::standardized(Table x, const Moments& moments, bool center, const 
   bool mild = true;
   for (Index j = 0; j < x.cols; ++j) {
     const ColumnMoments& m = moments[j];
-    if (center && m.deviation == 0) map.scale[j] = 0;
-    if (map.scale[j] == 0) continue;
-    mild &= scale[j] > 1e-100 && scale[j] < 1e100;
-    if (!center) continue;
-    map.shift[j] = m.mean;
-    map.offset[j] = -m.mean_low * scale[j];
-    mild &= std::abs(m.mean) <= 64 * m.deviation;
+    // Without branches, since a sparse table's empty columns come at random.
+    const bool used = (scale[j] != 0) & ((!center) | (m.deviation != 0)), shifted = used & center;
+    map.scale[j] *= used;
+    map.shift[j] = m.mean * shifted;
+    map.offset[j] = -m.mean_low * shifted * scale[j];
+    mild &= (!used) | ((scale[j] > 1e-100) & (scale[j] < 1e100));
+    mild &= (!shifted) | (std::abs(m.mean) <= 64 * m.deviation);
   }
   Array row_scale;
   if (weights) row_scale = Eigen::Map<const Array>(weights, x.rows).sqrt();
   // The mean row must not be much longer than the centred ones, and no product leave the range.
-  const Array spreads = column_spread(moments, center) * map.scale;
-  const bool small = (map.shift * map.scale).square().sum() <= 4 * spreads.square().sum() &&
+  const bool small = x.all_float32() && !x.sparse() &&
+                     (map.shift * map.scale).square().sum() <=
+                         4 * (column_spread(moments, center) * map.scale).square().sum() &&
                      (map.scale == 0 || (map.scale > 1e-15 && map.scale < 1e15)).all();
   Design a(std::move(x), std::move(map), mild, std::move(row_scale));
-  a.implicit_in_float32_ = small && a.x_.all_float32();
+  a.implicit_in_float32_ = small;
   return a;
 }
 

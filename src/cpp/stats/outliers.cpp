@@ -79,27 +79,25 @@ void sample_column(const Table& x, Index column, Index count, std::vector<double
   });
 }
 
-// What some rows of a CSR table store in some of its columns, a column after another.
+// What some rows of a CSR table store, a column after another.
 struct SampledEntries {
-  Indices starts;  // For all the columns.
+  Indices starts;
   std::vector<double> values;
 };
 
-SampledEntries sample_entries(const Table& x, const Indices& rows, const Indices& columns) {
-  std::vector<char> wanted(x.cols);
-  for (const Index j : columns) wanted[j] = true;
-  std::vector<std::pair<Index, double>> entries;  // Column and value.
+SampledEntries sample_entries(const Table& x, const Indices& rows) {
+  SampledEntries sorted{Indices(x.cols + 1), {}};
   x.compressed.visit([&](auto values, auto indices, auto starts) {
     for (const Index i : rows) {
-      for (Index e = starts[i]; e < starts[i + 1]; ++e) {
-        if (wanted[indices[e]]) entries.emplace_back(indices[e], values[e]);
-      }
+      for (Index e = starts[i]; e < starts[i + 1]; ++e) ++sorted.starts[indices[e]];
+    }
+    std::partial_sum(sorted.starts.begin(), sorted.starts.end(), sorted.starts.begin());
+    sorted.values.resize(sorted.starts.back());
+    for (const Index i : rows) {
+      for (Index e = starts[i]; e < starts[i + 1]; ++e)
+        sorted.values[--sorted.starts[indices[e]]] = values[e];
     }
   });
-  SampledEntries sorted{Indices(x.cols + 1), std::vector<double>(entries.size())};
-  for (const auto& entry : entries) ++sorted.starts[entry.first];
-  std::partial_sum(sorted.starts.begin(), sorted.starts.end(), sorted.starts.begin());
-  for (const auto& [column, value] : entries) sorted.values[--sorted.starts[column]] = value;
   return sorted;
 }
 
@@ -108,25 +106,31 @@ SampledEntries sample_entries(const Table& x, const Indices& rows, const Indices
 bool describe_bulk(const Table& x, Moments& moments) {
   // One row in n can be at most sqrt(n) deviations out.
   const double root = std::sqrt(volume(x.rows)), suspicious = std::min(6.0, 0.45 * root);
+  const auto reach = [](const ColumnMoments& m) {
+    return std::max(m.max - m.mean, m.mean - m.min);
+  };
+  const Index most = std::min(x.rows, 8 * kSampleRows);
   bool thin = x.sparse();
   Indices suspects;
+  SampledEntries stored;
+  if (x.storage == Storage::kCsr) stored = sample_entries(x, stratified_rows(x.rows, most));
   for (Index j = 0; j < x.cols; ++j) {
+    if (!stored.starts.empty() && stored.starts[j + 1] - stored.starts[j] < kLeastValues) continue;
     const ColumnMoments& m = moments[j];
-    const double reach = std::max(m.max - m.mean, m.mean - m.min);
-    const bool far = reach > suspicious * m.deviation;
+    const bool far = reach(m) > suspicious * m.deviation;
     // Where one row holds much of the variance, the other values may be rare.
-    thin |= far && reach > 0.2 * root * m.deviation && inner_share(m) > 1e-12;
+    thin = thin || (far && reach(m) > 0.2 * root * m.deviation && inner_share(m) > 1e-12);
     // Beside the fit of a long table, looking at every column costs nothing.
     if (far || x.rows >= 1024 || inner_share(m) < 0.25) suspects.push_back(j);
   }
   if (suspects.empty()) return false;
-  const Index count = std::min(x.rows, thin ? 8 * kSampleRows : kSampleRows);
+  const Index count = thin ? most : std::min(x.rows, kSampleRows);
   const Indices rows = stratified_rows(x.rows, count);
 
   const bool csr = x.storage == Storage::kCsr;
-  const SampledEntries stored = csr ? sample_entries(x, rows, suspects) : SampledEntries();
   const Index found = sum_ranges(
-      Partition(length(suspects), x.sparse() ? 10 : 13 * volume(count)), [&](Range some) {
+      Partition(length(suspects), x.storage == Storage::kCsc ? 10 : 13 * volume(count)),
+      [&](Range some) {
         const Indices columns(suspects.begin() + some.begin, suspects.begin() + some.end);
         Matrix sample(x.sparse() ? 0 : count, some.size());
         if (!x.sparse()) gather_rows(x.select(columns), ColumnMap{}, rows.data(), target(sample));
