@@ -134,7 +134,7 @@ TEST_F(Linalg, RoundedCopyMultipliesLikeItsDesign) {
     const Design a = Design::standardized(x, moments, true, positive(83));
     const RoundedDesign copy(a, moments);
     for (const Index k : {1, 2, 7}) {
-      const Matrix v = noise(83, k);
+      const Matrix v = noise(83, k) / 3001;  // The images are then near 1.
       const Matrix image = copy.round_trip(view(v), 0, [](Range, MatrixMap, Vector&) {}).product;
       EXPECT_TRUE(close(image, copy.design().gram_times(false, view(v)), 1e-5));
       EXPECT_TRUE(close(image, a.gram_times(false, view(v)), 1e-4));

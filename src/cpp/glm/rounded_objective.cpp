@@ -53,8 +53,7 @@ NewtonSummary RoundedObjective::minimize(Stepper& stepper, const Penalty& penalt
   const auto value = [&] { return totals().loss + penalty.value(weights); };
   NewtonOptions on_copy{std::max(options.tol, 1e-3),
                         std::min(kMostIterations, options.max_iter / 2)};
-
-  double doubt = kInfinity;  // The most that a round can leave, over what it gains.
+  double doubt = 0;  // The most that a tilted round can leave, over what it gains.
 
   for (bool tilted = false; !exact_stepper_; tilted = true) {
     use_copy(tilted);
@@ -63,7 +62,8 @@ NewtonSummary RoundedObjective::minimize(Stepper& stepper, const Penalty& penalt
     // Far from where it was taken, the linear term could promise any gain.
     const bool solved = solve(stepper, on_copy, tilted ? before / 2 : 0);
     const double promised = value(), gain = before - promised;
-    if (requested || (solved && doubt * gain <= 2 * options.tolerance() * before)) return summary;
+    const bool settled = tilted && solved && doubt * gain <= 2 * options.tolerance() * before;
+    if (requested || settled) return summary;
 
     use_table(weights);
     if (!(value() <= before * (1 + options.tolerance()))) move_to(weights = start);
