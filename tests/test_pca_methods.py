@@ -68,6 +68,17 @@ def test_spectra(method, shape, container, spectrum):
     assert_are_leading_axes(axes_of(container(X), method), centered(X))
 
 
+@pytest.mark.parametrize("shape", [(1200, 60), (60, 1200)], ids=str)
+@pytest.mark.parametrize("tail", [0, 1e-5, 1e-8, 1e-11])
+@pytest.mark.parametrize("order", "CF")
+def test_all_components_of_a_table_near_low_rank(shape, tail, order):
+    spectrum = np.r_[3, 2, 1, tail * np.linspace(1, 0.5, 50)]
+    X = with_spectrum(np.random.default_rng(0), *shape, spectrum).copy(order)
+    axes = axes_of(X, "direct", k=60)
+    assert_are_leading_axes(axes, centered(X))
+    assert np.count_nonzero(axes.singular_values) == np.count_nonzero(spectrum)
+
+
 @each_method
 @each_shape
 @each_container

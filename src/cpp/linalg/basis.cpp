@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "base/host.h"
+#include "base/parallel.h"
 #include "base/product.h"
 #include "base/random.h"
 #include "linalg/cholesky.h"
@@ -20,6 +21,14 @@ Array squared_column_norms(const Matrix& m) {
   Array sums = Array::Zero(m.cols());
   for (Index i = 0; i < m.rows(); ++i) sums += m.row(i).array().square().transpose();
   return sums;
+}
+
+Matrix with_columns(View m, Index count) {
+  Matrix out = allocate(m.rows, count, "an orthonormal basis");
+  for_ranges(m.rows, volume(m.cols), [&](Range rows) {
+    for (Index i = rows.begin; i < rows.end; ++i) std::copy_n(m.row(i), m.cols, out.row(i).data());
+  });
+  return out;
 }
 
 Matrix project_out(Matrix& w, View basis) {

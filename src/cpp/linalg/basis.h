@@ -8,6 +8,9 @@ namespace pyprep {
 // Entries uniform on (-1, 1), the same for a given seed on every platform.
 Matrix random_matrix(Index rows, Index cols, Index seed);
 
+// A matrix of `count` columns that starts with those of m, whose rows are contiguous.
+Matrix with_columns(View m, Index count);
+
 // Removes from w its part in the span of an orthonormal basis, and returns basis' w.
 Matrix project_out(Matrix& w, View basis);
 

@@ -37,7 +37,7 @@ bool suits_float32(const Matrix& a, Index k) {
   return norm <= kWidestSpan * least && least > 1e-20 && norm < 1e20;
 }
 
-// The direct solver runs on one core, where the others share their work.
+// eigh_cost is the time that passes, and the other costs are sums over two cores.
 double direct_cost(Index size, Index k) { return 2 * eigh_cost(size, k); }
 
 }  // namespace

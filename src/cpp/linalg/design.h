@@ -5,6 +5,7 @@
 #include <functional>
 
 #include "base/reader.h"
+#include "stats/scatter.h"
 #include "stats/summary.h"
 
 namespace pyprep {
@@ -90,6 +91,9 @@ class Design {
   template <class T>
   Array unexplained(bool of_rows, View v) const;
 
+  // The whole Gram matrix of that residual.
+  Matrix residual_gram(bool of_rows, View v) const;
+
   // Nanoseconds on one core for those products with k columns, and for a Gram matrix.
   double round_trip_cost(Index k) const;
   double gram_times_cost(bool of_rows, Index k, bool float32 = false) const;
@@ -114,6 +118,8 @@ class Design {
   }
   template <class T>
   void copy_lines(bool columns, Range some, Strided<T> out) const;
+  template <class T>
+  RowSource<T> residual_lines(bool of_rows, View v) const;
   Design in_other_storage() const;
   Matrix from_standardized(Matrix products) const;
   Matrix sparse_row_products() const;

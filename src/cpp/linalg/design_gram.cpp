@@ -8,7 +8,6 @@
 #include "base/sparse_copy.h"
 #include "linalg/design.h"
 #include "stats/lattice.h"
-#include "stats/scatter.h"
 
 namespace pyprep {
 namespace {
@@ -149,32 +148,44 @@ void Design::part_centered_rows(Matrix& row_products) const {
   row_products.noalias() += row_products.diagonal().mean() * column * column.transpose();
 }
 
+// Rows of A - AVV', or columns of A - VV'A, into contiguous rows.
 template <class T>
-Array Design::unexplained(bool of_rows, View basis) const {
-  const Index size = basis.rows, k = basis.cols;
-  const PackedFactor<T> forth(basis, Eigen::RowVectorXd::Zero(k));
-  const PackedFactor<T> back(basis.transposed(), Eigen::RowVectorXd::Zero(size));
+RowSource<T> Design::residual_lines(bool of_rows, View v) const {
+  return [this, of_rows, k = v.cols, forth = PackedFactor<T>(v, Eigen::RowVectorXd::Zero(v.cols)),
+          back = PackedFactor<T>(v.transposed(), Eigen::RowVectorXd::Zero(v.rows))](
+             Range some, Strided<T> out) {
+    copy_lines(of_rows, some, out);
+    MatrixOf<T> scores(out.rows, k), projected(out.rows, out.cols);
+    forth.assign_product(target(scores), out.read_only());
+    back.assign_product(target(projected), view(scores));
+    using Row = Eigen::Map<Eigen::RowVectorX<T>>;
+    for (Index i = 0; i < out.rows; ++i) Row(out.row(i), out.cols) -= projected.row(i);
+  };
+}
+
+Matrix Design::residual_gram(bool of_rows, View v) const {
+  return scatter_matrix(of_rows ? cols() : rows(), v.rows, true,
+                        residual_lines<double>(of_rows, v));
+}
+
+template <class T>
+Array Design::unexplained(bool of_rows, View v) const {
   constexpr Index kStep = 48;
-  const double line_cost = volume(size) * (kReadCost + volume(2, k) * kMultiplyCost<T>);
-  return sum_ranges(
-      Partition(of_rows ? cols() : rows(), line_cost, volume(size), kStep), [&](Range task) {
-        MatrixOf<T> lines(kStep, size), scores(kStep, k), projected(kStep, size);
-        Array sums = Array::Zero(size);
-        task.in_steps(kStep, [&](Range some) {
-          const Range used{0, some.size()};
-          copy_lines(of_rows, some, target(lines).row_range(used));
-          forth.assign_product(target(scores).row_range(used), view(lines).row_range(used));
-          back.assign_product(target(projected).row_range(used), view(scores).row_range(used));
-          for (Index i = 0; i < used.end; ++i) {
-            sums += (lines.row(i) - projected.row(i))
-                        .array()
-                        .template cast<double>()
-                        .square()
-                        .transpose();
-          }
-        });
-        return sums;
-      });
+  const Index size = v.rows;
+  const RowSource<T> residual = residual_lines<T>(of_rows, v);
+  const double line_cost = volume(size) * (kReadCost + volume(2, v.cols) * kMultiplyCost<T>);
+  return sum_ranges(Partition(of_rows ? cols() : rows(), line_cost, volume(size), kStep),
+                    [&](Range task) {
+                      MatrixOf<T> lines(kStep, size);
+                      Array sums = Array::Zero(size);
+                      task.in_steps(kStep, [&](Range some) {
+                        residual(some, target(lines).row_range({0, some.size()}));
+                        for (Index i = 0; i < some.size(); ++i) {
+                          sums += lines.row(i).array().template cast<double>().square().transpose();
+                        }
+                      });
+                      return sums;
+                    });
 }
 
 template Array Design::unexplained<float>(bool, View) const;

@@ -22,6 +22,7 @@ class Levels {
         rough_(rough),
         whole_(rough ? problem.a.gram<float>(problem.of_rows)
                      : problem.a.gram<double>(problem.of_rows)),
+        found_{Vector(), Matrix(problem.size(), 0)},
         blur_(rough * kResolvedInFloat32 * whole_.diagonal()) {}
 
   // Returns nothing if float64 would be cheaper than refining so large a subspace.
@@ -36,13 +37,15 @@ class Levels {
     Eigenpairs level = fraction > 0 ? eigh(whole_, size, enough) : leading_pairs(k);
     if (fraction > 0) k = level.values.size();
     for (Index wanted = k;; level = leading_pairs(wanted - found_.values.size())) {
-      Eigenpairs lifted{level.values.cwiseMax(0), lift(level.vectors)};
+      level.values = level.values.cwiseMax(0);
+      const Eigenpairs below{level.values, depth_ > 0 ? lift(level.vectors) : Matrix()};
+      const Eigenpairs& lifted = depth_ > 0 ? below : level;
       const Index missing = wanted - found_.values.size();
       Index taken = std::min(count_resolved(lifted), missing);
       const bool last = from_data_ && (taken == 0 || depth_ >= kMostLevels ||
                                        problem_.are_noise(lifted, {0, missing}, found_.values[0]));
       if (last) taken = missing;
-      found_.append(std::move(lifted), taken);
+      found_.append(lifted, taken, wanted);
       if (taken == missing) {
         if (const auto rest = rest_after(level, taken, last)) {
           return problem_.spectrum_of(std::move(found_), k, *rest);
@@ -109,7 +112,8 @@ class Levels {
     multiply_add(target(tail), head, view(Matrix(-traces)));
     basis_ = lift(std::move(tail));
     // The opposite turn keeps the two orthogonal.
-    multiply_add(target(found_.vectors.rightCols(taken)), view(basis_), view(traces).transposed());
+    const Range latest{found_.values.size() - taken, found_.values.size()};
+    multiply_add(target(found_.vectors).col_range(latest), view(basis_), view(traces).transposed());
   }
 
   bool descend(Eigenpairs level, Index taken) {
@@ -123,22 +127,39 @@ class Levels {
     blur_ = rough_ * kResolvedInFloat32 * squares;
     const double least = 2 * std::max(floor_, blur_.maxCoeff());
     if (!from_data_ && !problem_.of_rows && depth_ < kMostLevels && next > least) {
-      restricted_ = multiply(view(basis_).transposed(), view(multiply(view(whole_), view(basis_))));
-      mirror_upper(restricted_);
+      restricted_ = within_basis(whole_);
       if (restricted_.diagonal().maxCoeff() > least) return true;
     }
     // Columns that never vary need no second look.
     const bool constant = !problem_.of_rows && squares.sum() <= 1e-60 * found_.values[0];
     if (rough_ && !from_data_ && !constant && 3 * basis_.cols() > basis_.rows()) return false;
+    const bool nothing_left = constant || (next < 1e-12 * found_.values[0] &&
+                                           residual_is_cheaper() && problem_.leaves_noise(found_));
     from_data_ = true;
     floor_ = 0;
     blur_.setZero();
-    restricted_ = constant ? Matrix::Zero(basis_.cols(), basis_.cols()) : restricted_gram();
+    restricted_ = nothing_left ? Matrix::Zero(basis_.cols(), basis_.cols()) : restricted_gram();
     return true;
+  }
+
+  Matrix within_basis(const Matrix& g) const {
+    Matrix out = multiply(view(basis_).transposed(), view(multiply(view(g), view(basis_))));
+    mirror_upper(out);
+    return out;
+  }
+
+  // Whether it costs less to take the found subspace out of A than to project A on the rest.
+  bool residual_is_cheaper() const {
+    const Design& a = problem_.a;
+    return !a.table().sparse() && 6 * found_.values.size() <= problem_.size() &&
+           8 * problem_.size() <= std::max(a.rows(), a.cols());
   }
 
   // basis' G basis, from A and not from G.
   Matrix restricted_gram() const {
+    if (residual_is_cheaper()) {
+      return within_basis(problem_.a.residual_gram(problem_.of_rows, found_.basis()));
+    }
     if (problem_.of_rows) return gram(view(problem_.a.transposed_times(view(basis_))));
     const Index t = basis_.cols();
     const auto add = [t](Range, MatrixMap block, Vector& sums) {

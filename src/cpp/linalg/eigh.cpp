@@ -7,6 +7,7 @@
 #include "base/host.h"
 #include "base/parallel.h"
 #include "base/product.h"
+#include "linalg/basis.h"
 #include "linalg/tridiagonal.h"
 #include "linalg/tridiagonal_eigh.h"
 #include "stats/moments.h"
@@ -35,11 +36,13 @@ Index count_to_exceed(const Vector& values, double sum) {
   return count;
 }
 
-Eigenpairs large_eigh(Matrix a, Index k, double enough) {
+Eigenpairs large_eigh(const Matrix& a, Index k, double enough) {
   const Index size = a.rows();
   const double unit = inverse_unit(flat(a).abs().maxCoeff());
-  a *= unit;
-  const Tridiagonal t(std::move(a));
+  Matrix scaled = allocate(size, size, "an eigendecomposition");
+  for_ranges(size, volume(size),
+             [&](Range some) { rows_of(scaled, some) = unit * rows_of(a, some); });
+  const Tridiagonal t(std::move(scaled));
   Vector values = t.diagonal();
   Matrix rows = tridiagonal_eigh(values, t.off_diagonal(), k);
   Indices order = largest_first(values, k);
@@ -55,28 +58,22 @@ Eigenpairs large_eigh(Matrix a, Index k, double enough) {
 
 }  // namespace
 
-void Eigenpairs::append(Eigenpairs more, Index count) {
+void Eigenpairs::append(const Eigenpairs& more, Index count, Index total) {
   const Index size = values.size();
-  if (size == 0 && count == more.values.size()) {
-    *this = std::move(more);
-    return;
-  }
+  if (vectors.cols() < total) vectors = with_columns(basis(), total);
   values.conservativeResize(size + count);
   values.tail(count) = more.values.head(count);
-  Matrix joined = allocate(more.vectors.rows(), size + count, "eigenvectors");
-  for_ranges(joined.rows(), volume(joined.cols()), [&](Range rows) {
-    if (size > 0) rows_of(joined, rows).leftCols(size) = rows_of(vectors, rows);
-    rows_of(joined, rows).rightCols(count) = rows_of(more.vectors, rows).leftCols(count);
+  for_ranges(vectors.rows(), volume(count), [&](Range rows) {
+    rows_of(vectors, rows).middleCols(size, count) = rows_of(more.vectors, rows).leftCols(count);
   });
-  vectors = std::move(joined);
 }
 
-Eigenpairs eigh(Matrix a, Index k, double enough) {
+Eigenpairs eigh(const Matrix& a, Index k, double enough) {
   const Index size = a.rows();
   if (k == 0) return {Vector(), Matrix(size, 0)};
   require_memory(size, size, few_pairs(size, k) ? 2 : 3, "an eigendecomposition");
   check_interrupt();
-  if (size > kLargestForEigen) return large_eigh(std::move(a), k, enough);
+  if (size > kLargestForEigen) return large_eigh(a, k, enough);
   const Eigen::SelfAdjointEigenSolver<Eigen::MatrixXd> solver(
       Eigen::Map<const Eigen::MatrixXd>(a.data(), size, size));
   require_convergence(solver.info() == Eigen::Success);

@@ -11,13 +11,15 @@ struct Eigenpairs {
 
   Index count_above(double floor) const { return (values.array() > floor).count(); }
 
-  // Adds the first `count` pairs of `more` at the end.
-  void append(Eigenpairs more, Index count);
+  // Adds the first `count` pairs of `more` at the end, and makes room for `total` pairs. Until
+  // there are so many, the vectors beyond the basis are undefined.
+  void append(const Eigenpairs& more, Index count, Index total);
+  View basis() const { return view(vectors).col_range({0, values.size()}); }
 };
 
 // The k largest eigenpairs of a finite symmetric matrix.
 // It returns fewer if the sum of their eigenvalues already exceeds `enough`.
-Eigenpairs eigh(Matrix a, Index k, double enough = kInfinity);
+Eigenpairs eigh(const Matrix& a, Index k, double enough = kInfinity);
 
 // Whether k pairs cost much less than all of them.
 inline bool few_pairs(Index size, Index k) { return 10 * k <= size; }

@@ -11,6 +11,14 @@ namespace {
 // In units of squared norms.
 constexpr double kNoiseOfColumn = 1e-25, kNoiseOfRows = 1e-28;
 
+// Whether what a subspace leaves unexplained is no more than rounding.
+bool is_noise(const GramProblem& problem, const Array& left) {
+  if (problem.of_rows) return left.sum() <= kNoiseOfRows * problem.trace();
+  return (left <= kNoiseOfColumn * problem.column_norms.square() +
+                      (kEpsilon * problem.column_shifts).square())
+      .all();
+}
+
 }  // namespace
 
 // No eigenvalue from the k-th on exceeds what the smaller columns hold together.
@@ -57,12 +65,11 @@ std::optional<double> GramProblem::rest_after(const Eigenpairs& pairs, bool roug
   }
   const Array left = a.unexplained<double>(of_rows, view(pairs.vectors));
   if (left.sum() > (rough ? 1e-8 : 1e-19) * whole) return left.sum();
-  const bool noise =
-      of_rows
-          ? left.sum() <= kNoiseOfRows * whole
-          : (left <= kNoiseOfColumn * column_norms.square() + (kEpsilon * column_shifts).square())
-                .all();
-  return noise ? std::optional(0.0) : std::nullopt;
+  return is_noise(*this, left) ? std::optional(0.0) : std::nullopt;
+}
+
+bool GramProblem::leaves_noise(const Eigenpairs& pairs) const {
+  return is_noise(*this, a.unexplained<double>(of_rows, pairs.basis()));
 }
 
 // Each column has its own subtraction. Those that cancel altogether are taken to leave nothing.

@@ -41,6 +41,9 @@ struct GramProblem {
   // Whether these eigenvalues are no more than the rounding of the data and of our arithmetic.
   bool are_noise(const Eigenpairs& pairs, Range which, double largest) const;
 
+  // The same of all the eigenvalues after these leading ones. It reads A, which must be dense.
+  bool leaves_noise(const Eigenpairs& pairs) const;
+
   // The sum of the eigenvalues after the given leading ones, unless it would have too few digits.
   std::optional<double> rest_after(const Eigenpairs& pairs, bool rough) const;
 

@@ -102,9 +102,9 @@ class Solver {
       const Index missing = k - found.values.size();
       const Index count =
           depth ? missing : std::min(k, most_resolved(problem_.column_norms.square()));
-      auto level = krylov_eigh(op, count,
-                               {tolerance, budget, 0, depth ? found.values[0] : 0,
-                                view(found.vectors), depth ? 0 : trace_});
+      auto level = krylov_eigh(
+          op, count,
+          {tolerance, budget, 0, depth ? found.values[0] : 0, found.basis(), depth ? 0 : trace_});
       if (!level) return std::nullopt;
       level->values = level->values.cwiseMax(0);
       const Index resolved = level->count_above(kResolved * level->values[0]);
@@ -114,9 +114,9 @@ class Solver {
         // One more product clears them of traces that would pass for small eigenvalues.
         level->vectors = op.times(view(level->vectors).col_range({0, resolved})) *
                          level->values.head(resolved).cwiseInverse().asDiagonal();
-        orthonormalize(level->vectors, view(found.vectors));
+        orthonormalize(level->vectors, found.basis());
       }
-      found.append(std::move(*level), last ? count : resolved);
+      found.append(*level, last ? count : resolved, k);
     }
     return found;
   }

@@ -19,15 +19,6 @@ std::pair<Matrix, Array> scaled_gram(const Sample& sample) {
   return {a.gram<double>(false), std::move(scale)};
 }
 
-// A matrix of `count` columns that starts with those of m, whose rows are contiguous.
-Matrix with_columns(View m, Index count) {
-  Matrix out = allocate(m.rows, count, "principal components");
-  for_ranges(m.rows, volume(m.cols), [&](Range rows) {
-    for (Index i = rows.begin; i < rows.end; ++i) std::copy_n(m.row(i), m.cols, out.row(i).data());
-  });
-  return out;
-}
-
 // Right singular vectors from left ones, not yet divided by their lengths, which are returned.
 Array to_right_vectors(const Design& a, Matrix& vectors) {
   vectors = a.transposed_times(view(vectors));
