@@ -23,7 +23,7 @@ endif()
 find_package(Eigen3 3.4 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
 find_package(Threads REQUIRED)
 if(PYPREP_PYTHON)
-  find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+  find_package(Python 3.14 REQUIRED COMPONENTS Interpreter Development.Module)
   find_package(pybind11 3 CONFIG REQUIRED)
 endif()
 

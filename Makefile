@@ -43,7 +43,7 @@ test: install $(VENV)/.group-test
 # Environments
 
 $(VENV)/.ready:
-	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Set PYTHON to Python 3.11 or later.")'
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 14) or sys.exit("Set PYTHON to Python 3.14 or later.")'
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(PIP) install 'pip>=25.1'
 	touch $@

@@ -61,7 +61,7 @@ class Table:
             return True
         return folder is not None and (folder / f"{self.source}.npz").exists()
 
-    def but(self, **changes: Any) -> "Table":
+    def but(self, **changes: Any) -> Table:
         return replace(self, **changes)
 
 

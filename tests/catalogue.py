@@ -29,7 +29,6 @@ METHODS = [
 
 def estimators():
     """New, unfitted estimators by name."""
-    cv = {"l1_ratios": (0.0,), "use_legacy_attributes": False, "scoring": "accuracy"}
     return {
         "StandardScaler": StandardScaler(),
         "UncenteredScaler": StandardScaler(with_mean=False),
@@ -43,7 +42,7 @@ def estimators():
         "LogisticRegression": LogisticRegression(C=0.1, tol=1e-7),
         "L1Logistic": LogisticRegression(l1_ratio=1, C=0.1, tol=1e-7),
         "LogisticRegressionCV": LogisticRegressionCV(
-            Cs=[0.001, 0.01], cv=2, tol=1e-7, **cv
+            alphas=[1000, 100], cv=2, tol=1e-7, scoring="accuracy"
         ),
         "Ridge": Ridge(),
         "Lasso": Lasso(0.05, tol=1e-8),

@@ -9,7 +9,12 @@ from numpy.testing import assert_allclose
 from sklearn import linear_model
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
-from pyprep.linear_model import LogisticRegression, Ridge, coefficient_table
+from pyprep.linear_model import (
+    LogisticRegression,
+    LogisticRegressionCV,
+    Ridge,
+    coefficient_table,
+)
 
 COLUMNS = ("estimate", "std_error", "z", "p_value", "lower", "upper")
 
@@ -67,7 +72,9 @@ def test_names_and_printing():
     [
         LogisticRegression(C=np.inf),
         LogisticRegression(penalty_factor=np.zeros(8)),
-        linear_model.LogisticRegression(C=np.inf, solver="newton-cholesky"),
+        LogisticRegression(alpha=0),
+        LogisticRegressionCV(alphas=[0]),
+        linear_model.LogisticRegression(alpha=0, solver="newton-cholesky"),
     ],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

@@ -7,16 +7,21 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from linear_reference import Logistic, assert_same_model, classification
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone, is_classifier
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.feature_selection import SelectFromModel
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
+from pyprep.decomposition import PCA
 from pyprep.linear_model import Lasso, LogisticRegression, LogisticRegressionCV, Ridge
+from pyprep.pipeline import make_pipeline
+from pyprep.preprocessing import StandardScaler
 
 X, y = classification(classes=3)
 
@@ -130,7 +135,7 @@ def test_verbose_prints_the_objective_of_each_step(capsys):
     assert float(values[-1]) == pytest.approx(final, rel=1e-9)
 
 
-class Watcher:
+class Watcher(FitCallback):
     """A callback that keeps each step's model, and can end the fit."""
 
     def __init__(self, stop_at=None):
@@ -183,12 +188,63 @@ def test_progress_bar(capsys):
     assert re.search("LogisticRegression.*100%", capsys.readouterr().out)
 
 
-def test_scoring_monitor():
-    monitor = ScoringMonitor(scoring="accuracy")
-    model = LogisticRegression().set_callbacks(monitor).fit(X, y)
-    scores = [row["accuracy"] for row in monitor.get_logs().data]
+@pytest.mark.parametrize("weights", [None, 1 + np.arange(len(y)) % 5])
+def test_scoring_monitor(weights):
+    monitor = ScoringMonitor(scoring_train="accuracy")
+    model = LogisticRegression().set_callbacks(monitor).fit(X, y, weights)
+    scores = [row["accuracy"] for row in monitor.get_logs().train_scores]
     assert len(scores) == model.n_iter_[0] + 1
-    assert scores[-1] == model.score(X, y)
+    assert scores[-1] == pytest.approx(model.score(X, y, weights), abs=1e-15)
+
+
+def test_validation_data_reaches_a_callback_through_a_pipeline():
+    monitor, X_val, y_val = ScoringMonitor(scoring_val="neg_log_loss"), X[::3], y[::3]
+    last = LogisticRegression().set_callbacks(monitor)
+    model = make_pipeline(StandardScaler(), PCA(3), last)
+    with sklearn.config_context(enable_metadata_routing=True):
+        model.fit(X, y, X_val=X_val, y_val=y_val)
+    score = monitor.get_logs().val_scores[-1]["neg_log_loss"]
+    assert score == pytest.approx(-log_loss(y_val, model.predict_proba(X_val)))
+
+
+def test_metadata_reaches_a_callback_of_a_scaler():
+    class Reader(FitCallback):
+        def on_fit_task_end(self, estimator, context, *, note=None):
+            notes.append(note)
+
+    notes = []
+    with sklearn.config_context(enable_metadata_routing=True):
+        reader = Reader().set_on_fit_task_end_request(note=True)
+        scaler = StandardScaler().set_callbacks(reader)
+        scaler.fit(X, note=1).partial_fit(X, note=2).fit_transform(X, note=3)
+    assert notes == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, StandardScaler])
+def test_metadata_that_nothing_takes_is_refused(kind):
+    with pytest.raises(ValueError, match="enable_metadata_routing"):
+        kind().fit(X, y, note=1)
+    routing = sklearn.config_context(enable_metadata_routing=True)
+    with routing, pytest.raises(TypeError, match="note"):
+        kind().fit(X, y, note=1)
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5, 1])
+@pytest.mark.parametrize(("alpha", "C"), [(4, 0.25), (0.5, 2), (0, np.inf)])
+def test_alpha_is_the_inverse_of_C(alpha, C, l1_ratio):
+    X, y = classification()
+    model = LogisticRegression(alpha=alpha, l1_ratio=l1_ratio).fit(X, y)
+    assert_same_model(model, LogisticRegression(C=C, l1_ratio=l1_ratio).fit(X, y), 0)
+    with pytest.raises(ValueError, match="not both"):
+        model.set_params(C=C).fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+def test_scikit_learns_default_parameters_are_accepted(kind):
+    theirs = getattr(sklearn.linear_model, kind.__name__)().get_params()
+    for solver in "auto", "liblinear":
+        model = kind(**theirs | {"solver": solver}).fit(X, y)
+        assert_same_model(model, kind(solver=solver).fit(X, y), atol=0)
 
 
 def mixed_frame(X):

@@ -96,14 +96,17 @@ def assert_close(actual, expected):
 
 
 def compare(X, y, fit_params=None, **params):
-    defaults = {"Cs": [1, 0.02, 0.2], "cv": 3, "solver": "newton-cholesky"}
+    defaults = {"cv": 3, "solver": "newton-cholesky"}
+    defaults |= {} if "Cs" in params else {"alphas": [1, 50, 5]}
     params = defaults | {"tol": 1e-10, "max_iter": 10_000, "random_state": 0} | params
     ours, theirs = (
         kind(**params).fit(X, y, **fit_params or {})
         for kind in (LogisticRegressionCV, linear_model.LogisticRegressionCV)
     )
     assert_same_model(ours, theirs)
-    for name in ("Cs_", "C_", "l1_ratios_", "l1_ratio_", "scores_", "coefs_paths_"):
+    assert ours.solver_ == theirs.solver_
+    strengths = "alphas_", "alpha_", "Cs_", "C_", "l1_ratios_", "l1_ratio_"
+    for name in (*strengths, "scores_", "coefs_paths_"):
         assert_close(getattr(ours, name), getattr(theirs, name))
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert ours.score(X, y) == pytest.approx(theirs.score(X, y), abs=1e-6)
@@ -119,7 +122,8 @@ def compare(X, y, fit_params=None, **params):
         {"l1_ratios": [0], "fit_intercept": False},
         # saga stops short of the best intercepts where every coefficient is zero.
         {"l1_ratios": np.array([0.7, 0.2]), "solver": "saga", "Cs": [1, 0.1, 0.3]},
-        {"penalty": "l2", "class_weight": "balanced"},
+        {"class_weight": "balanced"},
+        {"l1_ratios": [1], "solver": "auto", "alphas": [1, 3]},
     ],
 )
 def test_attributes_match_scikit_learn(params, refit, legacy, classes):
@@ -129,7 +133,8 @@ def test_attributes_match_scikit_learn(params, refit, legacy, classes):
 
 
 def margin(model, X, y, sample_weight=None):
-    return np.average(model.predict_proba(X)[np.arange(len(y)), y], None, sample_weight)
+    own = model.predict_proba(X)[model.classes_ == y[:, None]]
+    return np.average(own, weights=sample_weight)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -182,6 +187,34 @@ def test_empty_folds(cv, message):
         LogisticRegressionCV(cv=cv).fit(*classification(), np.arange(200) < 100)
 
 
+@pytest.mark.parametrize("routing", [False, True])
+def test_class_weights_do_not_trouble_a_scorer_that_takes_no_weights(routing):
+    def scoring(model, X, y):
+        return np.mean(model.predict(X) == y)
+
+    model = LogisticRegressionCV(alphas=2, scoring=scoring, class_weight={0: 3})
+    with sklearn.config_context(enable_metadata_routing=routing):
+        correct = 40 * model.fit(*classification()).scores_
+    assert_allclose(correct, correct.round())
+
+
+def test_the_older_shapes_have_no_axis_for_no_ratios():
+    X, y = classification(classes=3)
+    new = LogisticRegressionCV(alphas=4).fit(X, y)
+    old = LogisticRegressionCV(Cs=4, l1_ratios=None, use_legacy_attributes=True)
+    assert_allclose(old.fit(X, y).C_, [new.C_] * 3)
+    assert_allclose(old.scores_[2], new.scores_[:, 0])
+    assert_allclose(old.coefs_paths_[2], new.coefs_paths_[:, 0, :, 2], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    "bad", [{"alphas": [1, -1]}, {"alphas": [np.inf]}, {"alphas": 3, "Cs": 3}]
+)
+def test_bad_strengths_are_refused(bad):
+    with pytest.raises(ValueError, match="alphas"):
+        LogisticRegressionCV(**bad).fit(*classification())
+
+
 def test_extra_arguments_need_routing():
     with pytest.raises(ValueError, match="enable_metadata_routing"):
         LogisticRegressionCV().fit(*classification(), groups=np.arange(200))
@@ -214,7 +247,7 @@ def test_binary_fold_with_one_class(l1_ratio):
     X, _ = classification(90, 5)
     y = np.arange(90) >= 80
     model = LogisticRegressionCV(Cs=[0.1, 1], cv=KFold(3), l1_ratios=[l1_ratio])
-    assert_allclose(model.fit(X, y).scores_[True][2], 2 / 3)
+    assert_allclose(model.fit(X, y).scores_[2], 2 / 3)
 
 
 def test_path_warns_at_the_caller():
@@ -229,7 +262,7 @@ def test_folds_in_parallel_give_the_same_bits():
         LogisticRegressionCV(Cs=4, l1_ratios=[0, 1], n_jobs=n_jobs).fit(X, y)
         for n_jobs in (1, None)
     )
-    assert_array_equal(serial.coefs_paths_[1], parallel.coefs_paths_[1])
+    assert_array_equal(serial.coefs_paths_, parallel.coefs_paths_)
 
 
 @pytest.mark.parametrize(
@@ -244,7 +277,7 @@ def test_folds_in_parallel_give_the_same_bits():
 def test_refit_is_the_plain_model_at_the_chosen_C(params):
     X, y = classification()
     model = LogisticRegressionCV(Cs=[0.05, 0.2], tol=1e-10, **params).fit(X, y)
-    plain = LogisticRegression(C=model.C_[0], tol=1e-10, **params).fit(X, y)
+    plain = LogisticRegression(C=model.C_, tol=1e-10, **params).fit(X, y)
     assert_same_model(model, plain)
 
 

@@ -241,6 +241,7 @@ def test_unpenalised_feature_that_separates(l1_ratio, classes):
         (2, "liblinear", 0.1, 1),
     ],
 )
+@pytest.mark.filterwarnings("ignore::FutureWarning:sklearn")
 def test_coefficients_match_scikit_learn(classes, solver, C, l1_ratio, intercept):
     X, y = classification(classes=classes)
     params = {"C": C, "l1_ratio": l1_ratio, "solver": solver, "random_state": 0}

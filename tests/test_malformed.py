@@ -222,7 +222,8 @@ def test_unsorted_duplicate_and_spare_entries():
     order = np.concatenate([np.tile(row, 2) for row in rows])
     parts = SPARSE.data[order] / 2, SPARSE.indices[order], 2 * SPARSE.indptr
     data = sparse.csr_array(parts, shape=SPARSE.shape)
-    data.data, data.indices = np.append(data.data, np.nan), np.append(data.indices, -9)
+    data.data = np.append(data.data, np.nan)
+    data.indices = np.append(data.indices, np.int32(-9))
     data.has_canonical_format = True
     for name in SPARSE_NAMES:
         assert_close(

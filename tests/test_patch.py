@@ -42,10 +42,8 @@ def fitted_by_sklearn(twin):
     options = {
         "LogisticRegression": {"max_iter": 1000},
         "LogisticRegressionCV": {
-            "Cs": [0.01, 0.1],
-            "l1_ratios": [0],
+            "alphas": [100, 10],
             "scoring": "accuracy",
-            "use_legacy_attributes": False,
         },
         "PCA": {"whiten": True},
         "IncrementalPCA": {"whiten": True},

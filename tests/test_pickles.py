@@ -6,6 +6,7 @@ import pickle
 import numpy as np
 import pytest
 from catalogue import NAMES, assert_close, call, estimators, outputs, problem
+from numpy.testing import assert_allclose, assert_equal
 from sklearn.base import clone
 from stored_models import ROOT
 
@@ -63,6 +64,19 @@ def test_stored_model_goes_on_learning(path):
         expected = clone(model).fit(2 * X + 1, y)
         model.fit(2 * X + 1, y)
     assert_close(outputs(model, X), outputs(expected, X), 1e-12)
+
+
+def test_format_1_gains_alpha_and_keeps_its_shapes():
+    plain = load((ROOT / "format1" / "LogisticRegression.pkl").read_bytes())
+    assert (plain.alpha, plain.C) == (1, 0.1)
+    path = ROOT / "format1" / "defaults" / "LogisticRegressionCV.pkl"
+    model = load(path.read_bytes())
+    assert model.C_.shape == (3,)
+    assert_allclose(model.alphas_, np.logspace(4, -4, 10))
+    assert_allclose(model.alpha_ * model.C_, 1)
+    refitted = clone(model).fit(*problem())
+    for name in "Cs_", "C_", "alpha_", "l1_ratios_", "l1_ratio_", "scores_":
+        assert_equal(getattr(refitted, name), getattr(model, name))
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -235,7 +235,7 @@ def test_memory(tmp_path):
 
 
 def test_progress_bar(capsys):
-    with pytest.warns(UserWarning, match="PCA does not support callbacks"):
+    with pytest.warns(UserWarning, match="not be propagated to PCA"):
         model = standard().set_callbacks(ProgressBar()).fit(X, y)
     assert "100%" in capsys.readouterr().out
     assert_same_results(model, X, plain=standard().fit(X, y))

@@ -3,13 +3,13 @@
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import numpy as np
-import onnxruntime
 import pytest
 import skl2onnx
 from numpy.testing import assert_allclose
-from sklearn import clone
+from sklearn import clone, preprocessing
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_iris
@@ -41,7 +41,7 @@ from pyprep.preprocessing import (
 
 X, y = load_iris(return_X_y=True)
 X = scale(X + np.random.default_rng(0).normal(size=X.shape))
-CV = {"Cs": [0.1, 1], "cv": 2, "scoring": "accuracy", "use_legacy_attributes": False}
+CV = {"alphas": [10, 1], "cv": 2, "scoring": "accuracy"}
 LIBLINEAR = {"solver": "liblinear", "intercept_scaling": 1e3}
 
 
@@ -72,12 +72,13 @@ MODELS = {
     "pipeline": job(),
     "search": GridSearchCV(job(), {"pca": [PCA(1), TruncatedSVD(3)]}, cv=2),
     "columns": make_column_transformer((MinMaxScaler(), [0]), (PCA(1), [1, 2, 3])),
-    "calibrator": CalibratedClassifierCV(LogisticRegression(**LIBLINEAR), cv=2),
     "bagging": BaggingClassifier(LogisticRegression(), 2, random_state=0),
 }
 WITHOUT_ONNX = {
     "covariance": EmpiricalCovariance(),
     "function": FunctionTransformer(normalize),
+    # skl2onnx 1.21 converts scikit-learn's own calibrators of three classes wrongly.
+    "calibrator": CalibratedClassifierCV(LogisticRegression(**LIBLINEAR), cv=2),
     "frozen": CalibratedClassifierCV(FrozenEstimator(job().fit(X, y))),
 }
 ALL = MODELS | WITHOUT_ONNX
@@ -93,6 +94,10 @@ def output(model, data=X):
 
 
 def onnx_output(model, data=X):
+    if sys.version_info >= (3, 15):
+        pytest.skip("onnxruntime has no build for this Python")
+    import onnxruntime
+
     data = data.astype(np.float32)
     options = {"zipmap": False} if hasattr(model, "predict_proba") else None
     graph = skl2onnx.to_onnx(model, data[:1], options=options)
@@ -166,12 +171,13 @@ def test_whitening_in_extreme_units(unit):
     assert_allclose(output(to_sklearn(model), X * unit), output(model, X * unit))
 
 
-@pytest.mark.filterwarnings("ignore:'penalty' was deprecated", "ignore:Inconsistent")
 @pytest.mark.parametrize("kind", [GridSearchCV, RandomizedSearchCV])
 @pytest.mark.parametrize(
     "grid",
     [
         {"penalty": ["L1", "L2"]},
+        {"penalty": [None, "elasticnet"], "n_jobs": [1]},
+        {"alpha": [30, 3], "l1_ratio": [1]},
         {"solver": ["liblinear", "lbfgs"], "fit_intercept": [False]},
         {"l1_ratio": [0.5, 1], "solver": ["cd"]},
         {"solver": ["auto", "cd"], "penalty_factor": [[1, 1, 1, 1]]},
@@ -188,11 +194,20 @@ def test_a_search_can_be_run_again(kind, grid):
     assert_allclose(output(best), output(search), atol=5e-3)
 
 
+@pytest.mark.filterwarnings("ignore:The solver 'liblinear' was deprecated")
 def test_liblinear_stays_where_it_can_fit():
     model = LogisticRegression(solver="liblinear", penalty="l1", dual=True, tol=1e-8)
     plain = to_sklearn(model.fit(X, y == 1))
-    assert (plain.solver, plain.l1_ratio, plain.dual) == ("liblinear", 1, False)
+    assert (plain.solver, plain.l1_ratio, plain.dual) == ("liblinear", 1, "deprecated")
     assert_allclose(clone(plain).fit(X, y == 1).coef_, model.coef_, atol=1e-6)
+
+
+def test_functions_are_swapped_at_any_depth_and_lambdas_stay():
+    steps = partial(normalize, norm="l1"), lambda X: 2 * X
+    model = make_pipeline(*map(FunctionTransformer, steps)).fit(X)
+    plain = to_sklearn(model)
+    assert plain[0].func.func is preprocessing.normalize
+    assert plain[1].func is steps[1]
 
 
 def test_names_and_output_settings_survive():

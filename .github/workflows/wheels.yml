@@ -17,7 +17,7 @@ jobs:
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
-      - uses: pypa/cibuildwheel@v3.1.4 # Configured in pyproject.toml.
+      - uses: pypa/cibuildwheel@v4.4.0 # Configured in pyproject.toml.
       - uses: actions/upload-artifact@v4
         with:
           name: wheels-${{ matrix.os }}

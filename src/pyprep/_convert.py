@@ -1,7 +1,8 @@
 """Turns pyprep's estimators into plain scikit-learn ones, wherever they are nested."""
 
-import copy
-from inspect import isfunction
+import io
+import pickle
+from inspect import isclass, isfunction
 from numbers import Integral
 from typing import Any
 
@@ -9,53 +10,69 @@ import numpy as np
 
 from pyprep._twins import twins
 
-# scikit-learn's own private state: `set_output`, callbacks and metadata requests.
-_KEPT_PRIVATE = ("_sklearn_output_config", "_skl_callbacks", "_metadata_request")
+type Grid = dict[str, Any]
+
+# scikit-learn's own private state: `set_output`, callbacks, metadata requests, and
+# what `C_` and `Cs_` read.
+_KEPT_PRIVATE = (
+    "_sklearn_output_config",
+    "_skl_callbacks",
+    "_metadata_request",
+    "_C_",
+    "_Cs_",
+)
 _LOGISTIC = ("LogisticRegression", "LogisticRegressionCV")
+_FOR_ANY_PENALTY = ("auto", "newton-cd", "newton-cd-gram", "saga")
+_UNSET = "deprecated"  # scikit-learn warns of any other value of some parameters.
 
 
-def _solver_for(solver: str, l1_ratios: Any, liblinear_fits: bool = True) -> str:
-    """The solver asked for if scikit-learn's fits these penalties, or one that does."""
+def _solver_for(solver: str, l1_ratios: Any, liblinear_fits: bool) -> str:
+    """The solver asked for if scikit-learn's fits these penalties, or else "auto"."""
     ratios = set(np.ravel(l1_ratios).tolist())
     if solver == "liblinear":
         able = liblinear_fits and ratios in ({0}, {1})
     else:
-        able = solver == "saga" or (ratios == {0} and solver not in ("auto", "cd"))
-    return solver if able else "lbfgs" if ratios == {0} else "saga"
+        able = solver in _FOR_ANY_PENALTY or (ratios == {0} and solver != "cd")
+    return solver if able else "auto"
 
 
-def _set_solver(model: Any, solver: str) -> None:
-    if solver == "saga" != model.solver:  # Its passes do far less than Newton steps.
-        model.max_iter *= 100
-    model.solver = solver
-    model.dual = model.dual and solver == "liblinear"
+def _respelt(penalty: str | None, cv: bool) -> dict[str, Any]:
+    """The parameters that say what `penalty` says, which scikit-learn lacks."""
+    name = str(penalty).lower()
+    if name in (_UNSET, "elasticnet"):
+        return {}
+    ratio = float(name == "l1")
+    if cv:
+        free = {"alphas": (0.0,), "Cs": _UNSET} if name == "none" else {}
+        return {"l1_ratios": (ratio,), **free}
+    return {
+        "l1_ratio": ratio,
+        **({"alpha": 0.0, "C": _UNSET} if name == "none" else {}),
+    }
 
 
 def _adapt_logistic(model: Any, binary: bool) -> None:
-    """Say with C and l1_ratio what `penalty`, which scikit-learn is dropping, said."""
-    from pyprep.linear_model._penalty import is_unpenalized
-
-    penalty, model.penalty = model.penalty, "deprecated"
-    by_ratio = penalty in ("deprecated", "elasticnet")
-    if hasattr(model, "Cs"):
-        if not by_ratio or model.l1_ratios is None:
-            model.l1_ratios = (float(penalty == "l1"),)
-        if is_unpenalized(penalty):
-            model.Cs = (np.inf,)
-        ratios = 0 if isinstance(model.l1_ratios, str) else model.l1_ratios
-        Cs = model.Cs
+    state, cv = vars(model), hasattr(model, "Cs")
+    state |= _respelt(state.pop("penalty"), cv)
+    if cv:
+        if model.l1_ratios is None:
+            model.l1_ratios = (0.0,)
+        ratios, Cs, alphas = model.l1_ratios, model.Cs, model.alphas
     else:
-        if not by_ratio or model.l1_ratio is None:
-            model.l1_ratio = float(penalty == "l1")
-        if is_unpenalized(penalty):
-            model.C = np.inf
-        model.n_jobs = None
-        ratios, Cs = model.l1_ratio, model.C
+        state.pop("n_jobs", None)
+        model.l1_ratio = model.l1_ratio or 0.0
+        if model.C == 1:
+            model.C = _UNSET
+        ratios, Cs, alphas = model.l1_ratio, model.C, model.alpha
     if hasattr(model, "classes_"):
         binary = len(model.classes_) == 2
-    finite = bool(np.isfinite(Cs).all())
-    _set_solver(model, _solver_for(model.solver, ratios, binary and finite))
-    model.dual = model.dual and not np.any(ratios)
+    penalized = np.all(alphas) and np.inf not in np.ravel(Cs).tolist()
+    model.solver = _solver_for(model.solver, ratios, bool(binary and penalized))
+    liblinear = model.solver == "liblinear"
+    if not (liblinear and model.dual and not np.any(ratios)):
+        model.dual = _UNSET
+    if not liblinear or model.intercept_scaling == 1:
+        model.intercept_scaling = _UNSET
 
 
 def _adapt_whitening(pca: Any) -> None:
@@ -86,48 +103,61 @@ def _adapt(model: Any, name: str, binary: bool) -> None:
             model.svd_solver = "full"
 
 
-def _adapt_grid(grid: dict[str, Any], estimator: Any, binary: bool) -> None:
-    """Make the values that a search tries valid for scikit-learn's logistic models."""
+def _logistic_parts(grid: Grid, estimator: Any) -> dict[str, list[Any]]:
+    """The logistic models whose parameters a grid sets, by the prefix of their keys."""
     parts = {"": estimator, **estimator.get_params()}
-    for path in {key.rpartition("__")[0] for key in grid}:
-        prefix = path and f"{path}__"
-        grid.pop(f"{prefix}penalty_factor", None)
-        models = [
+    found = {
+        path and f"{path}__": [
             model
             for model in grid.get(path, [parts.get(path)])
             if type(model).__name__ in _LOGISTIC
         ]
-        if not models:
-            continue
-        if (key := f"{prefix}penalty") in grid:
-            spelt = [str(penalty).lower() for penalty in grid[key]]
-            grid[key] = [None if penalty == "none" else penalty for penalty in spelt]
-        varied = any(
-            prefix + key in grid for key in ("penalty", "l1_ratio", "l1_ratios")
-        )
-        needs_saga = varied or any(model.solver == "saga" for model in models)
-        ratios = (0, 1) if needs_saga else 0
-        if (key := f"{prefix}solver") in grid:
-            grid[key] = [
-                solver
-                if binary and solver == "liblinear"
-                else _solver_for(solver, ratios, False)
-                for solver in grid[key]
-            ]
-        for model in models:
-            if varied and model.solver != "liblinear":
-                _set_solver(model, "saga")
+        for path in sorted({key.rpartition("__")[0] for key in grid})
+    }
+    return {prefix: models for prefix, models in found.items() if models}
+
+
+def _adapt_grid(grid: Grid, prefix: str, models: list[Any], binary: bool) -> list[Grid]:
+    """Grids that try the same logistic models, and are valid for scikit-learn's."""
+    cv = hasattr(models[0], "Cs")
+    lacking = ["penalty", "penalty_factor"] + ([] if cv else ["n_jobs"])
+    shared = {
+        key: values
+        for key, values in grid.items()
+        if key not in [prefix + name for name in lacking]
+    }
+    varied = any(prefix + key in grid for key in ("penalty", "l1_ratio", "l1_ratios"))
+    has_l1 = any(np.any(m.l1_ratios if cv else m.l1_ratio) for m in models)
+
+    def valid(solver: str) -> str:
+        if binary and solver == "liblinear":
+            return solver
+        return _solver_for(solver, (0, 1) if varied or has_l1 else 0, False)
+
+    if (key := f"{prefix}solver") in grid:
+        shared[key] = [*map(valid, grid[key])]
+    for model in models:
+        model.solver = valid(model.solver)
+    return [
+        shared | {prefix + key: [value] for key, value in _respelt(penalty, cv).items()}
+        for penalty in grid.get(f"{prefix}penalty", [_UNSET])
+    ]
 
 
 def _adapt_search(search: Any, binary: bool) -> None:
-    grids = getattr(search, "param_grid", None) or getattr(
-        search, "param_distributions", []
-    )
-    for grid in [grids] if isinstance(grids, dict) else grids:
-        _adapt_grid(grid, search.estimator, binary)
+    def adapted(grid: Grid) -> list[Grid]:
+        grids = [grid]
+        for part in _logistic_parts(grid, search.estimator).items():
+            grids = [new for old in grids for new in _adapt_grid(old, *part, binary)]
+        return grids
+
+    name = "param_grid" if hasattr(search, "param_grid") else "param_distributions"
+    if given := getattr(search, name, None):
+        single = isinstance(given, dict)
+        grids = [new for old in ([given] if single else given) for new in adapted(old)]
+        setattr(search, name, grids[0] if single and len(grids) == 1 else grids)
     if hasattr(search, "best_params_"):
-        best = {key: [value] for key, value in search.best_params_.items()}
-        _adapt_grid(best, search.estimator, binary)
+        (best,) = adapted({key: [value] for key, value in search.best_params_.items()})
         search.best_params_ = {key: value for key, (value,) in best.items()}
 
 
@@ -142,16 +172,29 @@ def _become(model: Any, theirs: type, binary: bool) -> None:
 
 
 def _copy_with_parts(estimator: Any) -> tuple[Any, list[Any]]:
-    """A deep copy that has scikit-learn's functions for ours, and all objects in it."""
-    memo = {id(twin.ours): twin.theirs for twin in twins() if isfunction(twin.ours)}
-    result, done = copy.deepcopy(estimator, memo), 0
-    while fresh := list(memo.values())[done:]:
-        done += len(fresh)
-        for part in fresh:
-            # A masked array, as in `cv_results_`, copies its objects past the memo.
-            if isinstance(part, np.ma.MaskedArray) and part.dtype == object:
-                part.data[...] = copy.deepcopy(part.data.copy(), memo)
-    return result, list(memo.values())
+    """A deep copy that has scikit-learn's functions for ours, and all objects in it.
+
+    Unlike `deepcopy`, a pickler is shown each function. Functions and classes go
+    around it, so that lambdas and local ones need no name.
+    """
+    swaps: dict[Any, Any] = {t.ours: t.theirs for t in twins() if isfunction(t.ours)}
+    shared: list[Any] = []
+
+    class Writer(pickle.Pickler):
+        def persistent_id(self, value: Any) -> int | None:
+            if not (isfunction(value) or isclass(value)):
+                return None
+            shared.append(swaps.get(value, value))
+            return len(shared) - 1
+
+    class Reader(pickle.Unpickler):
+        def persistent_load(self, index: int) -> Any:
+            return shared[index]
+
+    Writer(file := io.BytesIO()).dump(estimator)
+    file.seek(0)
+    reader = Reader(file)
+    return reader.load(), list(reader.memo.copy().values())
 
 
 def to_sklearn(estimator: Any) -> Any:
@@ -176,7 +219,7 @@ def to_sklearn(estimator: Any) -> Any:
     >>> from pyprep.linear_model import LogisticRegression
     >>> plain = to_sklearn(LogisticRegression(penalty="L1").fit([[0], [9]], [0, 1]))
     >>> type(plain).__module__, plain.l1_ratio, plain.solver
-    ('sklearn.linear_model._logistic', 1.0, 'saga')
+    ('sklearn.linear_model._logistic', 1.0, 'auto')
     """
     from sklearn.model_selection import GridSearchCV
 

@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import sklearn
 from sklearn.exceptions import InconsistentVersionWarning, NotFittedError
@@ -16,10 +16,8 @@ if TYPE_CHECKING:
 else:
     _Base = object
 
-# Raise this, with a migration in __setstate__, when fitted state changes its meaning.
-FORMAT_VERSION = 1
-
-_Method = TypeVar("_Method", bound=Callable[..., Any])
+# Raise this, with a migration in __setstate__, when stored state changes its meaning.
+FORMAT_VERSION = 2
 
 
 class Estimator(_Base):
@@ -35,7 +33,10 @@ class Estimator(_Base):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
-        if state.pop("_pyprep_format", FORMAT_VERSION) > FORMAT_VERSION:
+        saved_format = state.pop("_pyprep_format", FORMAT_VERSION)
+        if saved_format == 1:
+            self._upgrade(state)
+        elif saved_format > FORMAT_VERSION:
             raise ValueError(
                 f"This {type(self).__name__} was saved by a later pyprep. Upgrade "
                 "pyprep to load it."
@@ -51,6 +52,10 @@ class Estimator(_Base):
             warnings.warn(warning, stacklevel=2)
         super().__setstate__(state)
 
+    @staticmethod
+    def _upgrade(state: dict[str, Any]) -> None:
+        """Bring state of format 1 to the current format."""
+
     def _require(self, attribute: str) -> None:
         if not hasattr(self, attribute):
             raise NotFittedError(
@@ -59,7 +64,7 @@ class Estimator(_Base):
             )
 
 
-def fitting(method: _Method) -> _Method:
+def fitting[Method: Callable[..., Any]](method: Method) -> Method:
     """Check the parameters first, and leave the earlier model whole on failure.
 
     A shallow copy suffices, because fitting replaces arrays and never writes to them.
@@ -78,4 +83,4 @@ def fitting(method: _Method) -> _Method:
             self.__dict__ = before
             raise
 
-    return cast(_Method, guarded)
+    return cast(Method, guarded)

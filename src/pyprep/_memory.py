@@ -26,7 +26,7 @@ def _container_room() -> list[int]:
             usage = int(Path(folder, usage_file).read_text())
             words = Path(folder, "memory.stat").read_text().split()
             room.append(limit - usage + int(words[words.index(cache_entry) + 1]))
-        except (OSError, ValueError):  # No such group, or a limit of "max".
+        except OSError, ValueError:  # No such group, or a limit of "max".
             continue
     return room
 

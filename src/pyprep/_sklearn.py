@@ -11,26 +11,29 @@ from sklearn.callback._callback_support import (
     callback_management_context,
 )
 from sklearn.linear_model import LogisticRegressionCV
-from sklearn.metrics import make_scorer
+from sklearn.metrics import get_scorer, make_scorer
 from sklearn.model_selection._split import _validate_shuffle_split as split_sizes
 from sklearn.pipeline import _name_estimators as name_estimators
 from sklearn.utils import _safe_indexing as take_any
 from sklearn.utils._param_validation import (
     Hidden,
+    Interval,
     StrOptions,
     validate_parameter_constraints,
 )
 from sklearn.utils.metadata_routing import _raise_for_params as refuse_unrouted
+from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 from sklearn.utils.validation import _check_feature_names as check_feature_names
 from sklearn.utils.validation import _check_method_params as take_params
 from sklearn.utils.validation import _check_n_features as check_width
 from sklearn.utils.validation import _check_sample_weight as check_weights
 from sklearn.utils.validation import _get_feature_names as feature_names
 
-from pyprep._types import Array
+from pyprep._types import Array, Data
 
 __all__ = [
     "Hidden",
+    "Interval",
     "StrOptions",
     "callback_management_context",
     "check_feature_names",
@@ -100,17 +103,33 @@ def set_callbacks(estimator: Any, callbacks: Iterable[Any]) -> None:
     CallbackSupportMixin.set_callbacks(estimator, *callbacks)
 
 
-def callback_context(estimator: Any, max_subtasks: int = 0) -> Any:
-    """The context of a fit's callbacks, or None if there are none."""
-    if not has_callbacks(estimator):
-        return None
+def callback_context(estimator: Any, max_subtasks: int) -> Any:
     return estimator._init_callback_context(max_subtasks=max_subtasks)
+
+
+def callback_metadata(
+    estimator: Any, sample_weight: Data, params: dict[str, Any]
+) -> Any:
+    """What each hook of the callbacks has asked for, by the hook's name."""
+    refuse_unrouted(params, estimator, "fit")
+    if not get_config()["enable_metadata_routing"]:
+        return estimator._get_manual_callback_params(sample_weight)
+    routed = process_routing(estimator, "fit", sample_weight=sample_weight, **params)
+    return routed.callback
 
 
 def output_container(estimator: Any, default: str) -> str:
     """What `set_output` makes of this estimator's results, given the global setting."""
     own = estimator.__dict__.get("_sklearn_output_config")
     return default if own is None else str(own.get("transform", default))
+
+
+def takes_weights(scoring: Any) -> bool:
+    scorer = get_scorer(scoring)
+    if get_config()["enable_metadata_routing"]:
+        return bool(get_routing_for_object(scorer).consumes("score", ["sample_weight"]))
+    metric = getattr(scorer, "_score_func", scorer)
+    return "sample_weight" in inspect.signature(metric).parameters
 
 
 def scorer_for_classes(scorer: Any, classes: Array) -> Any:

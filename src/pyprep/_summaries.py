@@ -47,7 +47,7 @@ class Moments:
     ) -> Self:
         return cls(core.moments(data, weights, allow_nan))
 
-    def __add__(self, other: "Moments") -> "Moments":
+    def __add__(self, other: Moments) -> Moments:
         return Moments(core.merge_moments(self.array, other.array))
 
     def norm(self) -> float:
@@ -76,9 +76,7 @@ class Sample:
     products: tuple[Array, bool] | None = None
 
     @classmethod
-    def of(
-        cls, table: "Table", weights: Array | None, axes: int, float32: bool
-    ) -> Self:
+    def of(cls, table: Table, weights: Array | None, axes: int, float32: bool) -> Self:
         summary = core.summarize(table.data, weights, axes, float32)
         if not isinstance(summary, tuple):
             return cls(table.data, table.rows, Moments(summary), weights)
@@ -136,7 +134,7 @@ class Scatter:
     rank: int
 
     @classmethod
-    def of(cls, table: "Table", rank: int, weights: Array | None = None) -> Self:
+    def of(cls, table: Table, rank: int, weights: Array | None = None) -> Self:
         sample = Sample.of(table, weights, rank, False)
         moments = sample.moments
         if not moments.weight.any():
@@ -147,7 +145,7 @@ class Scatter:
             block = table.centered(moments)
         return cls(table.rows, moments, (block,), len(block), rank)
 
-    def __add__(self, other: "Scatter") -> "Scatter":
+    def __add__(self, other: Scatter) -> Scatter:
         a, b = self.moments, other.moments
         moments = a + b
         share = a.weight[0] * (b.weight[0] / moments.weight[0]) if b.weight[0] else 0
@@ -162,7 +160,7 @@ class Scatter:
         full = merged.held > _capacity(self.rank, len(gap))
         return merged.compact() if full else merged
 
-    def compact(self) -> "Scatter":
+    def compact(self) -> Scatter:
         if self.held <= self.rank:
             return self
         block = _uncentered(self.blocks).factor(self.rank, center=False)

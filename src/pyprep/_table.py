@@ -62,7 +62,7 @@ class Table:
         self.sparse = sparse
 
     @staticmethod
-    def of_sparse(X: Any) -> "Table":
+    def of_sparse(X: Any) -> Table:
         """X must be canonical."""
         return Table(_sparse.core_parts(X), X.shape[0], X.shape[1], X.dtype, X)
 
@@ -71,21 +71,21 @@ class Table:
         """The float type of a model that is fitted to this table."""
         return FLOAT32 if self.dtype == FLOAT32 else FLOAT64
 
-    def local(self, owner: str) -> "Table":
+    def local(self, owner: str) -> Table:
         """This table, for work that cannot be distributed."""
         return self
 
-    def in_format(self, name: str) -> "Table":
+    def in_format(self, name: str) -> Table:
         if self.sparse is None or self.sparse.format == name:
             return self
         return Table.of_sparse(_sparse.in_other_format(self.sparse))
 
-    def _with_rows(self, choose: Callable[[Array], Array]) -> "Table":
+    def _with_rows(self, choose: Callable[[Array], Array]) -> Table:
         groups = self.data if isinstance(self.data, list) else [self.data]
         chosen = [choose(np.asarray(group)) for group in groups]
         return Table(chosen, len(chosen[0]), self.cols, self.dtype)
 
-    def take(self, rows: Array) -> "Table":
+    def take(self, rows: Array) -> Table:
         if self.sparse is not None:
             return Table.of_sparse(_sparse.take_rows(self.sparse, rows))
         return self._with_rows(lambda group: core.take_rows(group, rows))
@@ -96,7 +96,7 @@ class Table:
             return np.hstack(self.data) if len(self.data) > 1 else self.data[0]
         return self.data if self.sparse is None else self.sparse
 
-    def transposed(self) -> "Table":
+    def transposed(self) -> Table:
         if self.sparse is not None:
             return Table.of_sparse(self.sparse.T)
         return Table(self.to_array().T, self.cols, self.rows, self.dtype)

@@ -1,24 +1,24 @@
 """The names for what passes between Python and the core."""
 
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+type Array = NDArray[Any]
 
 # An array, a list, a data frame, a sparse matrix or a Dask collection.
-Data: TypeAlias = Any
+type Data = Any
 
 # One array, several side by side, or (format, shape, data, indices, indptr).
-CoreTable: TypeAlias = Array | list[Array] | tuple[Any, ...]
+type CoreTable = Array | list[Array] | tuple[Any, ...]
 
 # (center, matrix, divisor, factor, offset), any of which may be None. It stands for
 # x -> ((x - center) @ matrix.T) / divisor * factor + offset.
-AffineMap: TypeAlias = tuple[Any, Any, Any, Any, Any]
+type AffineMap = tuple[Any, Any, Any, Any, Any]
 
 # Moments, perhaps with cross-products and whether those are float32 ones.
-Summary: TypeAlias = Array | tuple[Array, Array, bool]
+type Summary = Array | tuple[Array, Array, bool]
 
 # What becomes of the scores that a chain of maps ends in.
 SCORES, PROBABILITIES, LOG_PROBABILITIES, CLASS_INDEX = range(4)

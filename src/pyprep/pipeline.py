@@ -77,7 +77,7 @@ def _inherited(name: str) -> Callable[[Any], bool]:
 
 def _fused_fit(name: str) -> Any:
     @functools.wraps(getattr(pipeline.Pipeline, name))
-    def method(self: "Pipeline", X: Data, y: Data = None, **params: Any) -> Any:
+    def method(self: Pipeline, X: Data, y: Data = None, **params: Any) -> Any:
         fit = getattr(super(Pipeline, self), name)
         _sklearn.check_parameters(self)
         self._validate_steps()
@@ -98,13 +98,13 @@ def _fused_fit(name: str) -> Any:
 
 def _fused_call(name: str) -> Any:
     @functools.wraps(getattr(pipeline.Pipeline, name))
-    def method(self: "Pipeline", X: Data, **params: Any) -> Any:
+    def method(self: Pipeline, X: Data, **params: Any) -> Any:
         fed = None if params else self._feed(X)
         if fed is None:
             return getattr(super(Pipeline, self), name)(X, **params)
         return getattr(self.steps[-1][1], name)(fed)
 
-    def offered(self: "Pipeline") -> bool:
+    def offered(self: Pipeline) -> bool:
         last = self.steps[-1][1] if self.steps else None
         quick = name != "transform" and hasattr(last, name)
         return quick or _inherited(name)(self)
@@ -198,7 +198,10 @@ class Pipeline(Estimator, pipeline.Pipeline):
 
 
 def make_pipeline(
-    *steps: Any, memory: Any = None, transform_input: Any = None, verbose: bool = False
+    *steps: Any,
+    memory: Any = None,
+    transform_input: Any = ("X_val",),
+    verbose: bool = False,
 ) -> Pipeline:
     """A `Pipeline` whose steps are named after their classes, in lower case."""
     named = _sklearn.name_estimators(steps)

@@ -6,7 +6,7 @@ Tasks keep no state, so the scheduler can rerun any of them when a worker is los
 import functools
 import uuid
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import dask
 import dask.array as da
@@ -18,7 +18,7 @@ from pyprep._input import as_table, is_dask
 from pyprep._targets import check_length
 from pyprep._types import FLOAT64, RESULT_DTYPE, Array, Data
 
-DaskArray: TypeAlias = Any
+type DaskArray = Any
 
 _FAN_IN = 8
 
@@ -113,7 +113,7 @@ def _add(*parts: Any) -> Any:
     if not present:
         return None
     if type(present[0]) is tuple:
-        return tuple(map(_add, *present))
+        return tuple(map(_add, *present, strict=True))
     return sum(present[1:], present[0])
 
 

@@ -26,7 +26,7 @@ class _Classes:
                 "values, which is too many classes for a distributed fit."
             )
 
-    def __add__(self, other: "_Classes") -> "_Classes":
+    def __add__(self, other: _Classes) -> _Classes:
         return _Classes(np.union1d(self.values, other.values))
 
 

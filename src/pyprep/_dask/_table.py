@@ -43,13 +43,13 @@ class _FewRows:
     values: Array
 
     @staticmethod
-    def of(table: Table) -> "_FewRows":
+    def of(table: Table) -> _FewRows:
         spread = np.linspace(0, table.rows - 1, min(table.rows, 32), dtype=np.int64)
         values = table.take(spread).to_array()
         dense = values.toarray() if sparse.issparse(values) else values
         return _FewRows(dense.astype(np.float64))
 
-    def __add__(self, other: "_FewRows") -> "_FewRows":
+    def __add__(self, other: _FewRows) -> _FewRows:
         return _FewRows.of(as_table(np.vstack([self.values, other.values])))
 
 

@@ -22,7 +22,7 @@ class _Derived:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, model: "IncrementalPCA | None", owner: type) -> Any:
+    def __get__(self, model: IncrementalPCA | None, owner: type) -> Any:
         if model is None:
             return self
         if "_blocks" not in model.__dict__:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
@@ -15,15 +15,13 @@ from pyprep._types import CLASS_INDEX, FLOAT64, LOG_PROBABILITIES, Array
 from pyprep.linear_model._logistic import LogisticRegression
 from pyprep.linear_model._path import Labelled
 
-_Result = TypeVar("_Result")
-
 # Above this many values one fit keeps all threads busy, and one copy of X is enough.
 _MOST_VALUES_SIDE_BY_SIDE = 8_000_000
 
 
-def run_folds(
-    task: Callable[[int], _Result], count: int, data: Labelled, n_jobs: int | None
-) -> list[_Result]:
+def run_folds[Result](
+    task: Callable[[int], Result], count: int, data: Labelled, n_jobs: int | None
+) -> list[Result]:
     """Call task(0) .. task(count - 1). The core's pool serves either tasks or fits."""
     table = data.table
     values = table.rows * table.cols if table.sparse is None else table.sparse.nnz
@@ -34,7 +32,7 @@ def run_folds(
         return [task(i) for i in range(count)]
     config, cancelled = get_config(), threading.Event()
 
-    def run(i: int) -> _Result:
+    def run(i: int) -> Result:
         # The tasks of a last, incomplete round may borrow the idle threads.
         core.enter_worker(i < count - count % threads, cancelled.is_set)
         try:

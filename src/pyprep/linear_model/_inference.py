@@ -14,7 +14,7 @@ from pyprep._runtime import core
 from pyprep._solver import Options
 from pyprep._types import Array, Data
 from pyprep.linear_model._path import Labelled, read_labelled
-from pyprep.linear_model._penalty import is_unpenalized
+from pyprep.linear_model._penalty import is_unpenalized, read_C
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,11 +75,14 @@ def _check_model(model: Any) -> None:
     check_is_fitted(model)
     factors = getattr(model, "penalty_factor", None)
     waived = factors is not None and not np.any(factors) and model.solver != "liblinear"
-    C = model.C_ if hasattr(model, "C_") else model.C
-    if not (is_unpenalized(model.penalty) or np.isinf(C).all() or waived):
+    if hasattr(model, "alpha_"):
+        free = not np.any(model.alpha_)
+    else:
+        free = read_C(model.alpha, model.C) == np.inf
+    if not (free or waived or is_unpenalized(getattr(model, "penalty", "l2"))):
         raise ValueError(
             "The model is penalised, which biases its coefficients, so standard errors "
-            "and p-values would mislead. Fit it with penalty=None."
+            "and p-values would mislead. Fit it with alpha=0."
         )
     if model.class_weight is not None:
         raise ValueError(

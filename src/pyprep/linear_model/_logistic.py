@@ -1,5 +1,6 @@
 """Logistic regression."""
 
+from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ from sklearn import linear_model
 from sklearn.utils import Tags
 
 from pyprep import _sklearn
+from pyprep._callbacks import Task
 from pyprep._estimator import fitting
 from pyprep._input import read_new
 from pyprep._solver import (
@@ -34,36 +36,42 @@ from pyprep.linear_model._path import Labelled, read_labelled
 from pyprep.linear_model._penalty import (
     PenaltyParameter,
     is_unpenalized,
+    is_unset,
     l1_share,
+    read_C,
     strengths,
 )
 
-_SOLVERS = "auto cd lbfgs liblinear newton-cg newton-cholesky sag saga"
-
 ADDED_CONSTRAINTS: dict[str, list[Any]] = {
-    "solver": [_sklearn.StrOptions(set(_SOLVERS.split()))],
+    "solver": [
+        *_sklearn.constraints_of(linear_model.LogisticRegression)["solver"],
+        _sklearn.StrOptions({"cd"}),
+    ],
     "penalty": [
         _sklearn.StrOptions({"l1", "l2", "elasticnet"}),
         None,
         _sklearn.Hidden(_sklearn.StrOptions({"deprecated", "none"})),
     ],
     "penalty_factor": ["array-like", None],
+    "n_jobs": [Integral, None],
 }
 
 
 class LogisticRegression(LinearModel, linear_model.LogisticRegression):
     """Logistic regression with any elastic-net penalty, converged by default.
 
-    Minimises `C * sum(s * log_loss) + r * |W|_1 + (1 - r) / 2 * |W|^2`, where `s` is
-    sample weight times class weight and `r` is `l1_ratio`. More than two classes give
-    the multinomial model.
+    Minimises `sum(s * log_loss) + alpha * (r * |W|_1 + (1 - r) / 2 * |W|^2)`, where
+    `s` is sample weight times class weight and `r` is `l1_ratio`. More than two classes
+    give the multinomial model.
 
     Parameters
     ----------
     penalty : {"l1", "l2", "elasticnet", None}, optional
         In any letter case. If given, it wins over `l1_ratio`.
+    alpha : float, default=1.0
+        The strength of the penalty; 0 for none.
     C : float, default=1.0
-        The inverse strength of the penalty; `numpy.inf` for none.
+        `1 / alpha`. Set one or the other.
     l1_ratio : float, default=0.0
     tol : float, default=1e-4
         The fit ends after a Newton step that predicts a relative gain of at most
@@ -90,6 +98,8 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
     coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
     intercept_ : ndarray of shape (1,) or (n_classes,)
     n_iter_ : ndarray of shape (1,)
+    solver_ : str
+        The name that scikit-learn would record.
 
     Examples
     --------
@@ -100,16 +110,21 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
     """
 
     _parameter_constraints = _sklearn.constraints_of(
-        linear_model.LogisticRegression, **ADDED_CONSTRAINTS
+        linear_model.LogisticRegression,
+        l1_ratio=[_sklearn.Interval(Real, 0, 1, closed="both"), None],
+        **ADDED_CONSTRAINTS,
     )
     penalty = PenaltyParameter()
-    penalty_factor: Any = None  # For a model that scikit-learn fitted.
+    # For a model that scikit-learn fitted.
+    n_jobs: int | None = None
+    penalty_factor: Any = None
     classes_: Array
 
     def __init__(
         self,
         penalty: str | None = "deprecated",
         *,
+        alpha: float = 1.0,
         C: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
@@ -126,6 +141,7 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         penalty_factor: Any = None,
     ) -> None:
         self.penalty = penalty
+        self.alpha = alpha
         self.C = C
         self.l1_ratio = l1_ratio
         self.dual = dual
@@ -142,9 +158,12 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         self.penalty_factor = penalty_factor
 
     @fitting
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
-        """Fit to X, of shape (n_samples, n_features), and the labels y."""
-        ratio, C = l1_share(self.penalty, self.l1_ratio), self.C
+    def fit(self, X: Data, y: Data, sample_weight: Data = None, **params: Any) -> Self:
+        """Fit to X, of shape (n_samples, n_features), and the labels y.
+
+        `params` are routed to callbacks.
+        """
+        ratio, C = l1_share(self.penalty, self.l1_ratio), read_C(self.alpha, self.C)
         if is_unpenalized(self.penalty):
             if C not in (1, np.inf):
                 warn_caller(
@@ -154,7 +173,10 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         data = self._read_labelled(X, y, sample_weight)
         start = self._start(data) if self.warm_start else None
         self.classes_ = data.classes
-        monitor = Monitor.of(self, X, y, sample_weight)
+        self.solver_ = self._solver_name(data.table, ratio > 0 and np.inf > C)
+        weights = sample_weight if self.class_weight is None else data.weights
+        task = Task.of_fit(self, X, y, weights, params, max(self.max_iter, 1) + 1)
+        monitor = Monitor(self.verbose, task) if self.verbose or task else None
         solution = data.solve(self._options(data.table, [C], ratio, start, monitor))
         dtype = FLOAT64 if self.solver == "liblinear" else data.table.model_dtype
         self.coef_, self.intercept_ = round_model(
@@ -172,17 +194,26 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         table, owner = read_new(self, X), type(self).__name__
         return read_labelled(table, y, sample_weight, self.class_weight, owner)
 
+    def _solver_name(self, table: Table, has_l1: bool) -> str:
+        if self.solver != "auto":
+            return self.solver
+        if not has_l1:
+            return "lbfgs"
+        wide = table.cols > getattr(table, "rows", np.inf)  # Dask may not know them.
+        return "newton-cd" if wide else "newton-cd-gram"
+
     def _options(
         self, table: Table, Cs: Any, l1_ratio: float, start: Array | None, monitor: Any
     ) -> Options:
         liblinear = (
             self.solver == "liblinear" and self.fit_intercept and min(Cs) < np.inf
         )
+        scaling = 1 if is_unset(self.intercept_scaling) else self.intercept_scaling
         return Options(
             strengths(Cs, l1_ratio),
             factors=read_penalty_factor(self.penalty_factor, table.cols),
             fit_intercept=self.fit_intercept,
-            intercept_scaling=self.intercept_scaling if liblinear else 0,
+            intercept_scaling=scaling if liblinear else 0,
             coordinate_descent=self.solver == "cd",
             tol=self.tol,
             max_iter=self.max_iter,
@@ -232,7 +263,11 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.penalty = self.penalty
+        self.penalty = state.get("penalty", "deprecated")
+
+    @staticmethod
+    def _upgrade(state: dict[str, Any]) -> None:
+        state["alpha"] = 1.0
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,7 @@
 """Logistic regression with C and l1_ratio chosen by cross-validation."""
 
 from numbers import Integral
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -17,69 +18,78 @@ from pyprep._types import Array, Data
 from pyprep.linear_model._folds import run_folds, score_models
 from pyprep.linear_model._logistic import ADDED_CONSTRAINTS, LogisticRegression
 from pyprep.linear_model._path import Labelled, read_grid
-from pyprep.linear_model._penalty import is_unpenalized, warn_ratio_ignored
-
-_UNSET = "warn"  # How scikit-learn spells a default that is about to change.
-
-
-def _is_unset(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value == _UNSET)
+from pyprep.linear_model._penalty import (
+    inverse,
+    is_unpenalized,
+    is_unset,
+    warn_ratio_ignored,
+)
 
 
 class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV):
-    """`LogisticRegression` with the C and `l1_ratio` that score best over folds.
+    """`LogisticRegression` with the `alpha` and `l1_ratio` that score best over folds.
 
     Parameters
     ----------
-    Cs : int or array, default=10
-        The values, or how many to space evenly in log C from 1e-4 to 1e4.
-    l1_ratios : array, optional
-        The shares of L1 to try; L2 alone if not given.
+    alphas : int or array, default=10
+        The values, or how many to space evenly in log alpha from 1e4 down to 1e-4.
+    Cs : int or array, optional
+        The same as `1 / alpha`. Set one or the other.
+    l1_ratios : array, default=(0.0,)
+        The shares of L1 to try.
     cv : int, splitter or iterable of index pairs, optional
         Five stratified folds if not given.
     scoring : str or callable, optional
-        Accuracy if not given. `score` uses it too.
+        Accuracy if not given. `score` uses it too. In the folds, rows count by sample
+        weight times class weight.
     refit : bool, default=True
         Fit to all rows at the best values. If False, average each fold's best model.
     n_jobs : int, optional
         The most folds to run at once; as many as there are threads if not given.
-    use_legacy_attributes : bool, default True
+    use_legacy_attributes : bool, default False
         Whether attributes have the older shapes, given second below.
     penalty, fit_intercept, class_weight, solver, tol, max_iter, penalty_factor
         And the rest: as in `LogisticRegression`.
 
     Attributes
     ----------
-    Cs_, l1_ratios_ : ndarray of shapes (M,) and (L,)
-    C_, l1_ratio_ : float; or ndarray with one entry per row of `coef_`
+    alphas_, Cs_ : ndarray of shape (M,)
+    l1_ratios_ : ndarray of shape (L,)
+    alpha_, C_, l1_ratio_ : float; or ndarray with one entry per row of `coef_`
     scores_ : ndarray of shape (folds, L, M); or a dict by class of (folds, M, L)
     coefs_paths_ : ndarray of shape (folds, L, M, outputs, D); or a dict by class
         The dict's arrays have shape (folds, M, L, D). D counts the features and the
-        intercept. The older shapes have no L axis unless `l1_ratios` is given.
+        intercept. The older shapes have no L axis if `l1_ratios` is None.
     n_iter_ : ndarray of shape (folds, L, M); or (1, folds, M, L)
 
     Examples
     --------
     >>> from sklearn.datasets import load_iris
-    >>> model = LogisticRegressionCV(Cs=[0.01, 10]).fit(*load_iris(return_X_y=True))
-    >>> model.C_.tolist()
-    [10.0, 10.0, 10.0]
+    >>> model = LogisticRegressionCV(alphas=[100, 0.1])
+    >>> model.fit(*load_iris(return_X_y=True)).alpha_
+    0.1
     """
 
     _parameter_constraints = _sklearn.constraints_of(
-        linear_model.LogisticRegressionCV, **ADDED_CONSTRAINTS
+        linear_model.LogisticRegressionCV,
+        l1_ratios=["array-like", None],
+        **ADDED_CONSTRAINTS,
     )
+    # scikit-learn's properties, over the same state, but without its warnings.
+    C_ = property(attrgetter("_C_"))
+    Cs_ = property(attrgetter("_Cs_"))
 
     def __init__(
         self,
         *,
-        Cs: Any = 10,
-        l1_ratios: Any = _UNSET,
+        alphas: Any = 10,
+        Cs: Any = "deprecated",
+        l1_ratios: Any = (0.0,),
         fit_intercept: bool = True,
         cv: Any = None,
         dual: bool = False,
         penalty: str | None = "deprecated",
-        scoring: Any = _UNSET,
+        scoring: Any = "warn",
         solver: str = "auto",
         tol: float = 1e-4,
         max_iter: int = 100,
@@ -89,9 +99,10 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         refit: bool = True,
         intercept_scaling: float = 1.0,
         random_state: Any = None,
-        use_legacy_attributes: bool | str = _UNSET,
+        use_legacy_attributes: bool | str = "deprecated",
         penalty_factor: Any = None,
     ) -> None:
+        self.alphas = alphas
         self.Cs = Cs
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
@@ -123,11 +134,10 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
                 "rows of all chunks. Fit LogisticRegression for each C instead."
             )
         ratios = self._ratios()
-        count = isinstance(self.Cs, Integral)
-        Cs = np.logspace(-4, 4, self.Cs) if count else read_grid(self.Cs)
-        self.Cs_ = np.array([np.inf]) if is_unpenalized(self.penalty) else Cs
+        self.alphas_, self._Cs_ = self._strengths()
         data = self._read_labelled(X, y, sample_weight)
         self.classes_ = data.classes
+        self.solver_ = self._solver_name(data.table, bool(ratios.any()))
         models, scores, n_iter = self._cross_validate(
             data, ratios, sample_weight, params
         )
@@ -136,7 +146,7 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         by_C = np.nan_to_num(scores.transpose(0, 2, 1), nan=-np.inf, neginf=-np.inf)
         if self.refit:
             c, r = np.unravel_index(by_C.sum(axis=0).argmax(), by_C.shape[1:])
-            C, ratio = float(self.Cs_[c]), float(ratios[r])
+            alpha, C, ratio = self.alphas_[c], self.Cs_[c], float(ratios[r])
             start = models[:, r, c].mean(axis=0)
             solution = data.solve(self._options(data.table, [C], ratio, start, None))
             warn_unless_converged(solution.outcomes)
@@ -144,17 +154,46 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         else:
             best = by_C.reshape(len(by_C), -1).argmax(axis=1)
             cs, rs = np.unravel_index(best, by_C.shape[1:])
-            C, ratio = self.Cs_[cs].mean(), ratios[rs].mean()
+            ratio = ratios[rs].mean()
+            if is_unset(self.Cs):
+                C = inverse(alpha := self.alphas_[cs].mean())
+            else:
+                alpha = inverse(C := self.Cs_[cs].mean())
             model = models[np.arange(len(models)), rs, cs].mean(axis=0)
         self.coef_, self.intercept_ = split_model(model)
         paths = models if self.fit_intercept else models[..., :-1]
-        self._record(float(C), float(ratio), ratios, paths, scores, n_iter)
+        self.l1_ratios_ = ratios
+        self.alpha_: Any = float(alpha)
+        self._C_: Any = float(C)
+        self.l1_ratio_: Any = float(ratio)
+        self.coefs_paths_: Any = paths
+        self.scores_: Any = scores
+        self.n_iter_ = n_iter
+        if self.use_legacy_attributes and not is_unset(self.use_legacy_attributes):
+            self._take_older_shapes()
         return self
+
+    def _strengths(self) -> tuple[Array, Array]:
+        """The values to try, as alpha and as C."""
+        if is_unset(self.Cs):
+            alphas = self.alphas
+            if isinstance(alphas, Integral):
+                alphas = np.logspace(4, -4, int(alphas))
+            Cs = inverse(alphas := read_grid(alphas, "alphas"))
+        elif isinstance(self.alphas, Integral) and int(self.alphas) == 10:
+            count = isinstance(self.Cs, Integral)
+            Cs = np.logspace(-4, 4, self.Cs) if count else read_grid(self.Cs, "Cs")
+            alphas = inverse(Cs)
+        else:
+            raise ValueError("Set either 'alphas' or its inverse 'Cs', but not both.")
+        if is_unpenalized(self.penalty):
+            return np.zeros(1), np.array([np.inf])
+        return alphas, Cs
 
     def _ratios(self) -> Array:
         named = self.penalty not in ("deprecated", "elasticnet")
-        if named or (self.penalty == "deprecated" and _is_unset(self.l1_ratios)):
-            if not _is_unset(self.l1_ratios):
+        if named or (self.penalty == "deprecated" and self.l1_ratios is None):
+            if np.any(self.l1_ratios):
                 warn_ratio_ignored("l1_ratios", self.l1_ratios, self.penalty)
             return np.array([float(self.penalty == "l1")])
         ratios = np.asarray(self.l1_ratios)
@@ -171,10 +210,14 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
     ) -> tuple[Array, Array, Array]:
         """Models, scores and step counts, each by fold, ratio and C."""
         table = data.table
-        weights = table.read_weights(sample_weight)
+        scoring = self.scoring
+        if scoring is None or is_unset(scoring):
+            scoring = "accuracy"
+        weights = data.weights
+        if sample_weight is None and weights is not None:  # They are class weights.
+            weights = weights if _sklearn.takes_weights(scoring) else None
         split_params: dict[str, Any] = {}
         score_params = {} if weights is None else {"sample_weight": weights}
-        scoring = "accuracy" if _is_unset(self.scoring) else self.scoring
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, "fit", sample_weight=weights, **params)
             split_params = routed.splitter.split
@@ -221,33 +264,35 @@ class LogisticRegressionCV(LogisticRegression, linear_model.LogisticRegressionCV
         warn_unless_converged([outcome for path in outcomes for outcome in path])
         return models, scores, n_iter
 
-    def _record(
-        self,
-        C: float,
-        ratio: float,
-        ratios: Array,
-        paths: Array,
-        scores: Array,
-        n_iter: Array,
-    ) -> None:
-        unset = _is_unset(self.l1_ratios)
-        self.l1_ratios_ = np.array([None]) if unset else ratios
-        if not self.use_legacy_attributes:
-            self.C_: Any = C
-            self.l1_ratio_: Any = ratio
-            self.coefs_paths_: Any = paths
-            self.scores_: Any = scores
-            self.n_iter_ = n_iter
-            return
+    def _take_older_shapes(self) -> None:
+        flat = self.l1_ratios is None
 
         def older(values: Array) -> Array:
-            return values[:, 0] if unset else values.swapaxes(1, 2)
+            return values[:, 0] if flat else values.swapaxes(1, 2)
 
         labels = self.classes_[-len(self.coef_) :]
-        self.C_ = np.full(len(labels), C)
-        self.l1_ratio_ = np.full(len(labels), None if unset and self.refit else ratio)
+        ratio = None if flat and self.refit else self.l1_ratio_
+        self.alpha_, self._C_, self.l1_ratio_ = (
+            np.full(len(labels), value) for value in (self.alpha_, self.C_, ratio)
+        )
+        if flat:
+            self.l1_ratios_ = np.array([None])
         self.coefs_paths_ = {
-            label: older(paths[:, :, :, k]) for k, label in enumerate(labels)
+            label: older(self.coefs_paths_[:, :, :, k])
+            for k, label in enumerate(labels)
         }
-        self.scores_ = {label: older(scores).copy() for label in labels}
-        self.n_iter_ = older(n_iter)[None]
+        self.scores_ = {label: older(self.scores_).copy() for label in labels}
+        self.n_iter_ = older(self.n_iter_)[None]
+
+    @staticmethod
+    def _upgrade(state: dict[str, Any]) -> None:
+        """Format 1 had no alphas, and other defaults, which a refit should keep."""
+        state["alphas"] = 10
+        if is_unset(state["l1_ratios"]):
+            state["l1_ratios"] = None
+        if is_unset(state["use_legacy_attributes"]):
+            state["use_legacy_attributes"] = True
+        if "C_" in state:
+            state["_C_"], state["_Cs_"] = state.pop("C_"), state.pop("Cs_")
+            state["alpha_"] = inverse(state["_C_"])
+            state["alphas_"] = inverse(state["_Cs_"])

@@ -46,7 +46,7 @@ class Labelled:
         outcomes = [("converged", 0, 0.0, 0.0)] * count
         return Solution((models, outcomes, 0.0), self.table.moments(self.weights).mean)
 
-    def take(self, rows: Array) -> "Labelled":
+    def take(self, rows: Array) -> Labelled:
         weights = _targets.take(self.weights, rows)
         if len(rows) == 0 or (weights is not None and not weights.any()):
             raise ValueError("A fold has no training rows with a positive weight.")
@@ -71,11 +71,14 @@ def read_labelled(
     return Labelled(table, classes, codes, weights, totals)
 
 
-def read_grid(Cs: Any) -> Array:
-    grid = np.asarray(Cs, dtype=np.float64)
-    if grid.ndim != 1 or grid.size == 0 or not (grid > 0).all():
+def read_grid(values: Any, name: str) -> Array:
+    """A list of `Cs` or of `alphas`. An infinite C and a zero alpha are no penalty."""
+    grid = np.asarray(values, dtype=np.float64)
+    valid = grid > 0 if name == "Cs" else (grid >= 0) & (grid < np.inf)
+    if grid.ndim != 1 or grid.size == 0 or not valid.all():
+        kind = "positive" if name == "Cs" else "finite, non-negative"
         raise ValueError(
-            f"Cs must be a count, or a list of positive numbers; got {Cs!r}."
+            f"{name} must be a count, or a list of {kind} numbers; got {values!r}."
         )
     return grid
 
@@ -175,7 +178,7 @@ def logistic_path(
     if isinstance(Cs, Integral):
         grid = _default_grid(data, options, l1_ratio, int(Cs))
     else:
-        grid = np.sort(read_grid(Cs))
+        grid = np.sort(read_grid(Cs, "Cs"))
     solution = data.solve(replace(options, strengths=strengths(grid, l1_ratio)))
     warn_unless_converged(solution.outcomes)
     coefs, intercepts = round_model(

@@ -48,6 +48,28 @@ class PenaltyParameter:
         instance.__dict__["penalty"] = Caseless(value) if capitals else value
 
 
+def is_unset(value: Any) -> bool:
+    """Whether this is one of scikit-learn's markers for a parameter left alone."""
+    return isinstance(value, str) and value in ("deprecated", "warn")
+
+
+def inverse(strength: Any) -> Any:
+    """C from alpha, or alpha from C."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.divide(1.0, strength)
+
+
+def read_C(alpha: float, C: Any) -> float:
+    """The inverse strength of the penalty, from whichever of the two is set."""
+    if is_unset(C) or C == 1:
+        return 1 / float(alpha) if alpha else np.inf
+    if alpha != 1:
+        raise ValueError(
+            f"Set either 'alpha' or its inverse 'C', but not both; got {alpha=}, {C=}."
+        )
+    return float(C)
+
+
 def is_unpenalized(penalty: str | None) -> bool:
     return penalty is None or penalty == "none"
 

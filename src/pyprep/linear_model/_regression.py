@@ -38,9 +38,7 @@ class Regression:
     factor: Array | None
 
     @classmethod
-    def of(
-        cls, table: Table, y: Data, sample_weight: Data, center: bool
-    ) -> "Regression":
+    def of(cls, table: Table, y: Data, sample_weight: Data, center: bool) -> Regression:
         y = _targets.read_targets(y, table.rows)
         weights = table.read_weights(sample_weight)
         columns = y.reshape(len(y), -1)

@@ -40,7 +40,7 @@ def style(index: int) -> tuple[str, str]:
     return COLORS[index % len(COLORS)], MARKERS[index % len(MARKERS)]
 
 
-def axes_or_new(ax: "Axes | None") -> "Axes":
+def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     try:
@@ -53,7 +53,7 @@ def axes_or_new(ax: "Axes | None") -> "Axes":
     return pyplot.subplots(layout="constrained")[1]
 
 
-def label_axes(ax: "Axes", x: str, y: str) -> None:
+def label_axes(ax: Axes, x: str, y: str) -> None:
     ax.set_xlabel(x, **LITERAL)
     ax.set_ylabel(y, **LITERAL)
 
@@ -64,7 +64,7 @@ def escaped(name: str) -> str:
 
 
 def add_legend(
-    ax: "Axes", handles: Sequence[Any], names: Sequence[str], loc: str | None
+    ax: Axes, handles: Sequence[Any], names: Sequence[str], loc: str | None
 ) -> Any:
     """A legend at `loc`; or beside the axes, if that is None or the legend is long."""
     place: dict[str, Any] = {"loc": loc}

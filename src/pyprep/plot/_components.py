@@ -21,7 +21,7 @@ def _steps_to_pca(model: Any) -> list[Any]:
     return _models.steps_until(model, "explained_variance_ratio_", expected)
 
 
-def explained_variance(pca: Any, *, ax: "Axes | None" = None) -> "Axes":
+def explained_variance(pca: Any, *, ax: Axes | None = None) -> Axes:
     """Each component's share of the variance as a bar, with the cumulative step line.
 
     Parameters
@@ -69,7 +69,7 @@ def _spread(heights: Array, gap: float) -> Array:
 
 
 def _draw_arrows(
-    ax: "Axes", loadings: Array, names: list[str], count: int, points: Array
+    ax: Axes, loadings: Array, names: list[str], count: int, points: Array
 ) -> None:
     """The longest loadings, all stretched by one factor to the size of the cloud."""
     lengths = np.hypot(*loadings.T)
@@ -107,8 +107,8 @@ def scores(
     loadings: bool | int = False,
     feature_names: Any = None,
     class_names: Any = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The rows of X on two components, by class.
 
     Parameters

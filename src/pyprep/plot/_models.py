@@ -51,7 +51,7 @@ def names_after(steps: list[Any], names: Any) -> Any:
             names = step.get_feature_names_out(
                 getattr(step, "feature_names_in_", names)
             )
-        except (AttributeError, ValueError):
+        except AttributeError, ValueError:
             names = None
     return names
 

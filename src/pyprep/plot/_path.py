@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pyprep._types import Array
+from pyprep.linear_model._penalty import inverse
 from pyprep.plot import _models
 from pyprep.plot._canvas import (
     INK,
@@ -38,8 +39,14 @@ def _read_path(path: Any) -> tuple[Array, Array, Array, Any, float | None]:
     expected = "the result of logistic_path, or a LogisticRegressionCV"
     *before, model = _models.steps_until(path, "coefs_paths_", expected)
     names = getattr(model, "feature_names_in_", _models.names_after(before, None))
-    chosen = float(np.ravel(model.C_)[0])
-    return model.Cs_, _mean_over_folds(model), model.classes_, names, chosen
+    chosen = float(inverse(np.ravel(model.alpha_)[0]))
+    return (
+        inverse(model.alphas_),
+        _mean_over_folds(model),
+        model.classes_,
+        names,
+        chosen,
+    )
 
 
 def _dashes(index: int) -> Any:
@@ -54,8 +61,8 @@ def coefficient_path(
     max_features: int = 15,
     feature_names: Any = None,
     class_names: Any = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """Each feature's weight against C, on a logarithmic axis.
 
     Parameters

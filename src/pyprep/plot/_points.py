@@ -43,7 +43,7 @@ def _look(index: int, outlined: bool) -> dict[str, Any]:
     }
 
 
-def draw_points(ax: "Axes", points: Array, codes: Array, names: list[str]) -> None:
+def draw_points(ax: Axes, points: Array, codes: Array, names: list[str]) -> None:
     """`codes` index `names`, which go in the legend unless there are none."""
     crowded = len(points) > _CROWD
     size = float(np.clip(36 * (300 / len(points)) ** 0.5, 1.5, 36))

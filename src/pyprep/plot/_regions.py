@@ -50,7 +50,7 @@ def _predict_grid(steps: list[Any], like: Data, xs: Array, ys: Array) -> Array:
 
 
 def _draw_regions(
-    ax: "Axes", xs: Array, ys: Array, regions: Array, names: list[str]
+    ax: Axes, xs: Array, ys: Array, regions: Array, names: list[str]
 ) -> None:
     from scipy.ndimage import distance_transform_edt
 
@@ -74,8 +74,8 @@ def decision_regions(
     feature_names: Any = None,
     class_names: Any = None,
     resolution: int = 400,
-    ax: "Axes | None" = None,
-) -> "Axes":
+    ax: Axes | None = None,
+) -> Axes:
     """The class that a model predicts at each place in a plane, under the points.
 
     Parameters

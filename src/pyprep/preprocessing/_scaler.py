@@ -74,12 +74,11 @@ class Scaler(Estimator, TransformerMixin):
     @fitting
     def fit_transform(self, X: Data, y: Data = None, **fit_params: Any) -> Any:
         """Fit to X and scale it."""
-        kind = type(self)
-        if not kind.__module__.startswith("pyprep."):  # A subclass may override either.
+        plain = fit_params.keys() <= ({"sample_weight"} if self._weighs else set())
+        # A subclass may override either method.
+        if not (plain and type(self).__module__.startswith("pyprep.")):
             return self.fit(X, y, **fit_params).transform(X)
-        weights = fit_params.pop("sample_weight", None) if self._weighs else None
-        if fit_params:
-            raise TypeError(f"{kind.__name__}.fit does not take {sorted(fit_params)}.")
+        weights = fit_params.get("sample_weight")
         table, moments = self._learn(X, y, weights, first=True)
         if id(self) in deferred_scalers.get() and table.dtype != FLOAT16:
             known = moments if weights is None else None

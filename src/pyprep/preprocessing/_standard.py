@@ -6,6 +6,7 @@ import numpy as np
 from sklearn import preprocessing
 
 from pyprep import _sklearn
+from pyprep._callbacks import Task
 from pyprep._estimator import fitting
 from pyprep._summaries import Moments
 from pyprep._table import Table
@@ -49,15 +50,20 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
     _weighs = True
 
     @fitting
-    def fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
-        """Learn the mean and deviation of each column."""
-        self._learn(X, y, sample_weight, first=True)
+    def fit(
+        self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any
+    ) -> Self:
+        """Learn the mean and deviation of each column. `params` go to callbacks."""
+        self._learn(X, y, sample_weight, first=True, params=params)
         return self
 
     @fitting
-    def partial_fit(self, X: Data, y: Data = None, sample_weight: Data = None) -> Self:
+    def partial_fit(
+        self, X: Data, y: Data = None, sample_weight: Data = None, **params: Any
+    ) -> Self:
         """Add rows to those already seen."""
-        self._learn(X, y, sample_weight, first=not hasattr(self, "n_samples_seen_"))
+        first = not hasattr(self, "n_samples_seen_")
+        self._learn(X, y, sample_weight, first=first, params=params)
         return self
 
     def transform(self, X: Data, copy: bool | None = None) -> Any:
@@ -94,17 +100,18 @@ class StandardScaler(Scaler, preprocessing.StandardScaler):
         return None, None, None, scale, mean
 
     def _learn(
-        self, X: Data, y: Data, sample_weight: Data, *, first: bool
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data,
+        *,
+        first: bool,
+        params: dict[str, Any] | None = None,
     ) -> tuple[Table, Moments]:
-        context = _sklearn.callback_context(self)
-        if context is None:
-            return super()._learn(X, y, sample_weight, first=first)
-        task = {"X": X, "y": y, "metadata": {"sample_weight": sample_weight}}
-        context.call_on_fit_task_begin(estimator=self, **task)
+        task = Task.of_fit(self, X, y, sample_weight, params or {})
         learnt = super()._learn(X, y, sample_weight, first=first)
-        context.call_on_fit_task_end(
-            estimator=self, reconstruction_attributes={}, **task
-        )
+        if task:
+            task.end({})
         return learnt
 
     def _seen(self, n_features: int) -> Moments:
