@@ -89,10 +89,9 @@ bench-cpp: $(VENV)/.group-build
 	$(call build_cpp,build/bench-cpp,-DPYPREP_BENCHMARKS=ON)
 	build/bench-cpp/benchmarks/cpp/kernels $(ARGS)
 
-# The peers get an environment of their own. adelie's pins would downgrade NumPy.
+# The peers get an environment of their own.
 bench:
 	$(MAKE) install VENV=build/bench-venv BUILD=build/bench EXTRAS='[bench]'
-	build/bench-venv/bin/python -m pip --quiet install --no-deps adelie
 	build/bench-venv/bin/python -m benchmarks $(ARGS)
 
 # Sanitizers (Linux, GCC)

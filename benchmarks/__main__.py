@@ -32,12 +32,20 @@ def _arguments() -> argparse.Namespace:
         metavar="A,B",
         help=f"from {', '.join(PACKAGES)}; pyprep alone is set against stored times",
     )
+    add(
+        "--python",
+        type=lambda pair: pair.partition("=")[::2],
+        action="append",
+        default=[],
+        metavar="LIBRARY=PATH",
+        help="run this peer under another interpreter",
+    )
     add("--json", type=Path, metavar="FILE", help="also write the results here")
     add("--calibrate", action="store_true", help="only complete the calibration")
     arguments = parser.parse_args()
     for kind, given, known in (
         ("suite", arguments.suites, [*SUITES, "sweep"]),
-        ("library", arguments.libraries, PACKAGES),
+        ("library", [*arguments.libraries, *dict(arguments.python)], PACKAGES),
     ):
         if unknown := [name for name in given if name not in known]:
             parser.error(f"unknown {kind} {unknown[0]!r}; use {', '.join(known)}")
@@ -62,7 +70,7 @@ def main() -> int:
     facts = machine.limits() | ({"seed": seed} if "sweep" in arguments.suites else {})
     print("; ".join(f"{name}: {value}" for name, value in facts.items()))
     results: dict[str, list[Row]] = {s: [] for s in arguments.suites or SUITES}
-    with contextlib.closing(Pool()) as pool:
+    with contextlib.closing(Pool(dict(arguments.python))) as pool:
         runner = Runner(
             pool, arguments.libraries, folder, seed, facts, arguments.calibrate
         )

@@ -6,7 +6,7 @@ import os
 import pickle
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Self, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -61,7 +61,7 @@ class Table:
             return True
         return folder is not None and (folder / f"{self.source}.npz").exists()
 
-    def but(self, **changes: Any) -> Table:
+    def but(self, **changes: Any) -> Self:
         return replace(self, **changes)
 
 

@@ -20,11 +20,11 @@ _GRACE_SECONDS = 0.7  # Native code ignores the worker's own alarm, and is kille
 
 
 class _Worker:
-    def __init__(self, library: str, threads: int) -> None:
+    def __init__(self, python: str, library: str, threads: int) -> None:
         limits = {f"{name}_NUM_THREADS": str(threads) for name in _THREAD_VARIABLES}
         with LOG.open("a") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "benchmarks.worker", library, str(threads)],
+                [python, "-m", "benchmarks.worker", library, str(threads)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -68,7 +68,8 @@ class Pool:
     A suspended process has no spinning BLAS or OpenMP threads to disturb the next.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pythons: dict[str, str]) -> None:
+        self.pythons = pythons  # For libraries that need another interpreter.
         self.versions: dict[str, str] = {}
         self.absent: dict[str, str] = {}
         self._workers: dict[tuple[str, int], _Worker] = {}
@@ -78,7 +79,8 @@ class Pool:
     def has(self, library: str, threads: int) -> bool:
         """Return whether the library imports, starting its worker to find out."""
         if library not in self.absent and (library, threads) not in self._workers:
-            worker = self._workers[library, threads] = _Worker(library, threads)
+            python = self.pythons.get(library, sys.executable)
+            worker = self._workers[library, threads] = _Worker(python, library, threads)
             greeting = worker.receive()
             worker.signal(signal.SIGSTOP)
             if "failure" in greeting:

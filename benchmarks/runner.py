@@ -98,7 +98,8 @@ class Runner:
     def _present(self, peers: Sequence[Peer]) -> list[Peer]:
         chosen = [peer for peer in peers if peer.library in self.libraries]
         for peer in chosen:
-            if find_spec(PACKAGES[peer.library]) is None:
+            elsewhere = peer.library in self.pool.pythons
+            if not elsewhere and find_spec(PACKAGES[peer.library]) is None:
                 self.pool.absent[peer.library] = "absent"
         return [peer for peer in chosen if peer.library not in self.pool.absent]
 

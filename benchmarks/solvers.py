@@ -46,10 +46,6 @@ def logistic_case(table: Table, C: float, l1_ratio: float, goal: float = 3) -> C
         positive = _scores(data.X_test, *result)[:, 0] > 0
         return float(np.mean(positive == data.y_test))
 
-    solver = "lbfgs"
-    if l1_ratio:
-        solver = "liblinear" if l1_ratio == 1 and table.classes == 2 else "saga"
-    untuned = {"solver": solver, "random_state": 0}
     return Case(
         f"logistic {_penalty_name(l1_ratio)} C={C:g}",
         table,
@@ -57,7 +53,7 @@ def logistic_case(table: Table, C: float, l1_ratio: float, goal: float = 3) -> C
         objective,
         goal,
         _logistic_peers(table, l1_ratio),
-        defaults=Peer(SKLEARN, "defaults", untuned, threaded=not l1_ratio),
+        defaults=Peer(SKLEARN, "defaults"),
         accuracy=accuracy if table.held_out else None,
     )
 
@@ -269,10 +265,12 @@ def _logistic_peers(table: Table, l1_ratio: float) -> list[Peer]:
     cholesky = _solver(SKLEARN, "newton-cholesky", 1e-4)
     if l1_ratio:
         candidates = [
+            (_solver(SKLEARN, "newton-cd-gram", 1e-4), has_hessian and not wide),
             (_GLUM, binary and narrow),
             (_SKGLM, binary and wide),
             (liblinear, binary and l1_ratio == 1),
             (_SKGLM, binary and not wide),
+            (_solver(SKLEARN, "newton-cd", 1e-4), True),
             (_solver(SKLEARN, "saga", 1e-3), True),
         ]
     else:
