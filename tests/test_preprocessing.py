@@ -289,6 +289,15 @@ def test_values_that_span_the_whole_float_range(kind, dtype):
 
 
 @pytest.mark.parametrize("kind", COLUMN_SCALERS)
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("width", [1, 3, 10, 40, 70])
+def test_a_lone_gap_far_down_a_table(kind, order, width):
+    X = table((9000, width)).copy(order)
+    X[-5, -1] = np.nan
+    assert_same_fit(kind().fit(X), getattr(theirs, kind.__name__)().fit(X))
+
+
+@pytest.mark.parametrize("kind", COLUMN_SCALERS)
 @pytest.mark.parametrize("gap", [0, 1, 2])
 def test_a_column_missing_from_a_whole_batch(kind, gap):
     X, scaler = table(), kind()

@@ -73,6 +73,8 @@ bool settle(const Sums& sums, Index rows, Guess& guess, ColumnMoments& out) {
   return false;
 }
 
+enum class Values { kWhole, kWithGaps, kWeighted };  // Weighted ones may have gaps too.
+
 // Running sums for `cols` columns, each spread over `fold` lanes so that narrow tables and single
 // columns fill the vector registers too.
 class Lanes {
@@ -89,14 +91,16 @@ class Lanes {
   }
 
   // The block's rows are contiguous. Weights rule out folding.
-  template <class T>
+  template <Values kValues, class T>
   void add(Strided<const T> block, const double* weights) {
-    if (weights) return add_rows<true>(block, weights);
-    if (block.row_stride != cols_) return add_rows<false>(block, nullptr);
+    if (weights || block.row_stride != cols_) return add_rows<kValues>(block, weights);
     const Index width = cols_ * fold_, whole = block.rows / fold_;
-    add_rows<false, T>({block.data, whole, width, width, 1}, nullptr);
-    add_rows<false, T>({block.data + whole * width, 1, block.rows % fold_ * cols_, 0, 1}, nullptr);
+    add_rows<kValues, T>({block.data, whole, width, width, 1}, nullptr);
+    add_rows<kValues, T>({block.data + whole * width, 1, block.rows % fold_ * cols_, 0, 1},
+                         nullptr);
   }
+
+  bool has_nan() const { return std::isnan(lanes_.row(3).sum()); }
 
   Sums column(Index j, bool weighted) const {
     Sums sums;
@@ -108,13 +112,13 @@ class Lanes {
   }
 
  private:
-  template <bool Weighted, class T>
+  template <Values kValues, class T>
   void add_rows(Strided<const T> block, const double* weights) {
     const auto strip = [&](auto height, Index i) {
-      add_strip<decltype(height)::value, Weighted>(block.row(i), block.row_stride, block.cols,
-                                                   Weighted ? weights + i : nullptr, &lanes_(0, 0),
-                                                   &lanes_(1, 0), &lanes_(2, 0), &lanes_(3, 0),
-                                                   &lanes_(4, 0), &lanes_(5, 0), &lanes_(6, 0));
+      add_strip<decltype(height)::value, kValues>(block.row(i), block.row_stride, block.cols,
+                                                  weights ? weights + i : nullptr, &lanes_(0, 0),
+                                                  &lanes_(1, 0), &lanes_(2, 0), &lanes_(3, 0),
+                                                  &lanes_(4, 0), &lanes_(5, 0), &lanes_(6, 0));
     };
     Index i = 0;
     for (; i + 8 <= block.rows; i += 8) {
@@ -126,32 +130,33 @@ class Lanes {
     for (; i < block.rows; ++i) strip(std::integral_constant<int, 1>{}, i);
   }
 
-  template <int Height, bool Weighted, class T>
+  template <int Height, Values kValues, class T>
   static EIGEN_DONT_INLINE void add_strip(
       const T* PYPREP_RESTRICT x, Index stride, Index width, const double* PYPREP_RESTRICT weights,
       double* PYPREP_RESTRICT count, double* PYPREP_RESTRICT weight, double* PYPREP_RESTRICT first,
       double* PYPREP_RESTRICT second, double* PYPREP_RESTRICT min, double* PYPREP_RESTRICT max,
       const double* PYPREP_RESTRICT origin) {
+    constexpr bool kWeighted = kValues == Values::kWeighted, kWhole = kValues == Values::kWhole;
     double row_weights[Height] = {};
-    if constexpr (Weighted) std::copy_n(weights, Height, row_weights);
+    if constexpr (kWeighted) std::copy_n(weights, Height, row_weights);
     for (Index j = 0; j < width; ++j) {
       double n = 0, w = 0, s1 = 0, s2 = 0, low = min[j], high = max[j];
       simd::unroll<Height>([&](auto i) {
         double value = x[i * stride + j];
-        n += value == value ? 1.0 : 0.0;
-        if constexpr (Weighted) value = silenced(value, row_weights[i]);
+        n += kWhole || value == value ? 1.0 : 0.0;
+        if constexpr (kWeighted) value = silenced(value, row_weights[i]);
         const double shifted = value - origin[j];
-        const bool present = value == value;
+        const bool present = kWhole || value == value;
         const double d = present ? shifted : 0.0;
-        const double weighted = Weighted ? d * row_weights[i] : d;
-        if constexpr (Weighted) w += present ? row_weights[i] : 0.0;
+        const double weighted = kWeighted ? d * row_weights[i] : d;
+        if constexpr (kWeighted) w += present ? row_weights[i] : 0.0;
         s1 += weighted;
         s2 += weighted * d;
         low = value < low ? value : low;
         high = value > high ? value : high;
       });
       count[j] += n;
-      if constexpr (Weighted) weight[j] += w;
+      if constexpr (kWeighted) weight[j] += w;
       first[j] += s1;
       second[j] += s2;
       min[j] = low;
@@ -163,17 +168,37 @@ class Lanes {
   Matrix lanes_;  // Rows: count, weight, first, second, min, max, origin.
 };
 
+// Starts the lanes afresh. Skipping NaN would double the time, so it waits until one is met.
 template <class T>
-void add_blocks(Lanes& lanes, BlockReader<T>& reader, Range rows, Range cols,
+void sum_blocks(Lanes& lanes, const Guess* guesses, BlockReader<T>& reader, Range rows, Range cols,
                 const double* weights) {
-  rows.in_steps(round_up(kBlockSize / 4 / cols.size() + 1, 32), [&](Range some) {
-    auto block = reader.read(some, cols);
-    if (cols.size() == 1) block.col_stride = 1;
-    lanes.add(block, weights ? weights + some.begin : nullptr);
-  });
+  const Index step = round_up(kBlockSize / 4 / cols.size() + 1, 32);
+  const auto sum = [&](auto values) {
+    lanes.reset(guesses);
+    for (Index i = rows.begin; i < rows.end; i += step) {
+      auto block = reader.read({i, std::min(i + step, rows.end)}, cols);
+      if (cols.size() == 1) block.col_stride = 1;
+      lanes.add<values()>(block, weights ? weights + i : nullptr);
+      if (values() == Values::kWhole && lanes.has_nan()) return false;
+    }
+    return true;
+  };
+  if (weights) {
+    sum(std::integral_constant<Values, Values::kWeighted>{});
+  } else if (!sum(std::integral_constant<Values, Values::kWhole>{})) {
+    sum(std::integral_constant<Values, Values::kWithGaps>{});
+  }
 }
 
 constexpr Index kColumnFold = 16;
+
+// Enough rows to fill whole registers, and no more: long strips are fetched in bursts.
+Index fold_for(Index width) {
+  if (width == 1) return kColumnFold;
+  constexpr Index kLanes = simd::kWidth<float>;
+  const Index most = width < 32 ? 8 : width < 64 ? 4 : 1;
+  return std::min(most, round_up(ceil_div(32, width), kLanes / std::gcd(kLanes, width)));
+}
 
 void reread_column(const Table& x, const double* weights, Range rows, Index j, Guess guess,
                    ColumnMoments& out) {
@@ -182,8 +207,7 @@ void reread_column(const Table& x, const double* weights, Range rows, Index j, G
   for (int attempt = 0; attempt < kMostAttempts; ++attempt) {
     const ColumnMap map{Array::Zero(1), Array::Constant(1, guess.unit), Array::Zero(1)};
     BlockReader<double> reader(column, &map, Layout::kColMajor);
-    lanes.reset(&guess);
-    add_blocks(lanes, reader, rows, {0, 1}, weights);
+    sum_blocks(lanes, &guess, reader, rows, {0, 1}, weights);
     if (settle(lanes.column(0, weights), rows.size(), guess, out)) return;
   }
 }
@@ -201,12 +225,10 @@ Moments block_moments(const Table& x, const double* weights, Range rows, Range c
     }
   }
   const Index width = by_columns ? 1 : cols.size();
-  const Index fold = width == 1 ? kColumnFold : width < 32 ? 8 : width < 64 ? 4 : 1;
-  Lanes lanes(width, weights ? 1 : fold);
+  Lanes lanes(width, weights ? 1 : fold_for(width));
   Moments moments(cols.size());
   cols.in_steps(width, [&](Range some) {
-    lanes.reset(&guesses[some.begin - cols.begin]);
-    add_blocks(lanes, reader, rows, some, weights);
+    sum_blocks(lanes, &guesses[some.begin - cols.begin], reader, rows, some, weights);
     for (Index j = some.begin; j < some.end; ++j) {
       const Index at = j - cols.begin;
       if (!settle(lanes.column(j - some.begin, weights), rows.size(), guesses[at], moments[at])) {
