@@ -199,8 +199,11 @@ if __name__ == "__main__":
     grid = {"logisticregression__penalty": ["L1", "L2"]}
     search = GridSearchCV(model, grid, cv=2, n_jobs=2, error_score="raise").fit(X, y)
     print(*joblib.Parallel(2)([joblib.delayed(imported_inside)()])[0])
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        print(pool.apply(imported_at_the_top))
+    seen = set()
+    for method in "spawn", None:
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            seen.add(pool.apply(imported_at_the_top))
+    print(*seen)
     with open("model.pickle", "wb") as file:
         pickle.dump((search, X, search.predict(X)), file)
 
