@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(pyprep LANGUAGES CXX)
 
 set(PYPREP_ISAS all CACHE STRING
-    "Instruction sets to build: all, native (the best that runs here) or a list, lowest first")
+    "Instruction sets to build: all, runnable (here), native (the best of those) or a list, lowest first")
 option(PYPREP_PYTHON "Build the Python modules" ON)
 option(PYPREP_TESTS "Build the C++ tests" OFF)
 option(PYPREP_BENCHMARKS "Build the C++ benchmarks" OFF)

@@ -1,7 +1,7 @@
 # Every target does its own set-up. Variables can be set on the command line:
 #   PYTHON  the interpreter that environments are made from
 #   VENV    the environment; give each interpreter its own
-#   ISAS    instruction sets to compile: native, all, or a list such as "baseline;x86-64-v3"
+#   ISAS    instruction sets to compile: native, runnable, all, or a list such as "baseline;x86-64-v3"
 #   WERROR  ON makes compiler warnings errors
 #   ARGS    extra arguments for pytest (test, sanitize) or a benchmark
 PYTHON ?= python3

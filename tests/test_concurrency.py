@@ -46,7 +46,7 @@ def long_calls():
     hashed, labels = problem(3000, 3000, 30, density=0.02)
     slow = {"C": 1e6, "tol": 0, "max_iter": 10**6}
     path = np.logspace(-2, 4, 2000)
-    search = estimators()["LogisticRegressionCV"].set_params(Cs=path, n_jobs=2)
+    search = estimators()["LogisticRegressionCV"].set_params(alphas=1 / path, n_jobs=2)
     return {
         "moments": lambda: StandardScaler().fit(endless),
         "finiteness": lambda: estimators()["Normalizer"].fit(endless),

@@ -82,8 +82,10 @@ def _patch_children(spawn: Any) -> None:
     """A spawned process unpickles its preparation data before it runs users' code."""
     prepare = spawn.get_preparation_data
 
-    def get_preparation_data(*args: Any, **kwargs: Any) -> dict[str, Any]:
-        data = prepare(*args, **kwargs)
+    def get_preparation_data(name: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        data = prepare(name, *args, **kwargs)
+        if name == "ignore":  # A fork server, which would import the script unpatched.
+            data.pop("init_main_from_path", None)
         its_sys = _OnLoad(importlib.import_module, "sys")
         find_pyprep = _OnLoad(setattr, its_sys, "path", data["sys_path"])
         return {**data, "pyprep": [find_pyprep, _OnLoad(patch_sklearn)]}

@@ -182,8 +182,6 @@ class LogisticRegression(LinearModel, linear_model.LogisticRegression):
         self.coef_, self.intercept_ = round_model(
             solution.models[0], dtype, solution.moments, self.fit_intercept
         )
-        if self.solver == "liblinear" and not self.fit_intercept:
-            self.intercept_ = 0.0
         self.n_iter_ = solution.iterations
         warn_unless_converged(solution.outcomes)
         if monitor:
