@@ -194,7 +194,7 @@ def test_scoring_monitor(weights):
     model = LogisticRegression().set_callbacks(monitor).fit(X, y, weights)
     scores = [row["accuracy"] for row in monitor.get_logs().train_scores]
     assert len(scores) == model.n_iter_[0] + 1
-    assert scores[-1] == pytest.approx(model.score(X, y, weights), abs=1e-15)
+    assert scores[-1] == model.score(X, y, weights)
 
 
 def test_validation_data_reaches_a_callback_through_a_pipeline():

@@ -1,5 +1,6 @@
 """The plots show the models' numbers, under the user's names."""
 
+import inspect
 import io
 import sys
 
@@ -203,6 +204,11 @@ def test_path_of_a_cross_validated_model(legacy, ratios, ax):
     expected = new.coefs_paths_[:, int(new.l1_ratio_), [1, 0, 2], 2, :4].mean(axis=0)
     assert_allclose([line.get_ydata() for line in ax.lines[:4]], expected.T)
     assert legend(ax)[-1] == f"chosen C = {new.C_:g}"
+
+
+@pytest.mark.parametrize("name", plot.__all__)
+def test_signatures_can_be_inspected(name):
+    assert "ax" in inspect.signature(getattr(plot, name)).parameters
 
 
 def test_users_text_stays_literal():

@@ -62,7 +62,7 @@ def inverse(strength: Any) -> Any:
 def read_C(alpha: float, C: Any) -> float:
     """The inverse strength of the penalty, from whichever of the two is set."""
     if is_unset(C) or C == 1:
-        return 1 / float(alpha) if alpha else np.inf
+        return float(inverse(float(alpha)))
     if alpha != 1:
         raise ValueError(
             f"Set either 'alpha' or its inverse 'C', but not both; got {alpha=}, {C=}."

@@ -1,5 +1,7 @@
 """Plots of a fitted PCA."""
 
+from __future__ import annotations  # Or inspect.signature would look for Axes.
+
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 

@@ -1,5 +1,7 @@
 """Weights against the strength of the penalty."""
 
+from __future__ import annotations  # Or inspect.signature would look for Axes.
+
 from typing import TYPE_CHECKING, Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """The regions of a plane that a classifier gives to each class."""
 
+from __future__ import annotations  # Or inspect.signature would look for Axes.
+
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
